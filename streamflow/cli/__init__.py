@@ -1,0 +1,1 @@
+"""Argument parsing and terminal output for the `streamflow` and `cwl-runner` commands."""

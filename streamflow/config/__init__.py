@@ -1,0 +1,1 @@
+"""streamflow.yml as typed settings."""

@@ -1,0 +1,1 @@
+"""Small value types, errors and interfaces that every other package shares."""

@@ -1,0 +1,1 @@
+"""What CWL means, with no knowledge of where jobs run."""

@@ -1,0 +1,1 @@
+"""Artifacts, their replicas, and the delivery of outputs."""

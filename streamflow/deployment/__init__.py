@@ -1,0 +1,1 @@
+"""Connectors: the places where commands run."""

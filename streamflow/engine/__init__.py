@@ -1,0 +1,1 @@
+"""Workflow evaluation, the job loop, scheduling and job identity."""

@@ -1,0 +1,1 @@
+"""Reports and provenance, made from a run's record."""
