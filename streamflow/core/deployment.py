@@ -169,10 +169,10 @@ class Connector(Plugin, ABC):
         """Wait for an attempt that an earlier runner started. Raises JobLostError if it is dead or never began."""
         raise JobLostError("the job did not outlive its runner")
 
-    async def sweep(self, folder: str) -> None:  # noqa: B027
+    async def sweep(self, folder: str) -> None:
         """End whatever a dead runner left running beneath `folder`, where jobs cannot be adopted."""
 
-    async def revive(self, location: Location) -> None:  # noqa: B027
+    async def revive(self, location: Location) -> None:
         """Try once to get a lost location back: reconnect, restart, or find its replacement. Raises LocationError."""
 
     async def find_program(self, location: Location, name: str, env: Mapping[str, str]) -> str | None:
