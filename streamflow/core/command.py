@@ -45,6 +45,8 @@ class Staged(NamedTuple):
     """For `link` and `copy`: a CWL location as `cwl` gives it, and a path on the same filesystem for a connector."""
     writable: bool = False
     """For `link`: the tool updates the source in place."""
+    folder: bool | None = None
+    """For `link`: whether the source is a directory, if that is known."""
 
 
 @dataclass(frozen=True, slots=True)

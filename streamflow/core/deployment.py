@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, Protocol
 
-from streamflow.core.command import Command, Resources
+from streamflow.core.command import Command, Resources, Staged
 from streamflow.core.data import Filesystem, Node
 from streamflow.core.errors import JobLostError, Source
 from streamflow.core.plugins import Plugin, PluginSettings
@@ -92,6 +92,8 @@ class Attempt:
     """The resources (`memory`, `time`) that earlier attempts ran out of, once for each time it happened."""
     report: Callable[[str, str | None], None] = lambda state, queue_id: None
     """A queue calls this with `queued` and `running`, and its own id of the job."""
+    shared: Sequence[Sequence[Staged]] = ()
+    """Large inputs staged earlier for many jobs, each as the same list every time: a container mounts them."""
 
     @property
     def outdir(self) -> str:
