@@ -135,6 +135,8 @@ class Connector(Plugin, ABC):
 
     outlives_runner: ClassVar[bool] = True
     """Jobs go on when the runner dies, and a resumed run can adopt them."""
+    volatile: bool = False
+    """Undeploying destroys the filesystems that it does not share with `inner`, so no later run looks there."""
 
     def __init__(self, settings: DeploymentSettings, context: DeploymentContext, inner: Location | None) -> None:
         """`inner` is the first location of what `wraps` names, already started, or None if there is no `wraps`."""

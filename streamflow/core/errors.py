@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import ClassVar, NamedTuple
 
 
@@ -30,6 +30,11 @@ class StreamFlowError(Exception):
     def __str__(self) -> str:
         text = f"{self.source}: {self.message}" if self.source else self.message
         return f"{text}\n  {self.hint}" if self.hint else text
+
+    @property
+    def summary(self) -> str:
+        """The cause in one line."""
+        return self.message.partition("\n")[0]
 
 
 class UsageError(StreamFlowError):
@@ -99,6 +104,15 @@ class DataLostError(RecoverableError):
     """No replica of a job's output is left, and something needs it."""
 
     exit_code = 6
+
+
+class RetriesExhaustedError(StreamFlowError):
+    """A job has been re-executed as often as `max_retries` allows."""
+
+    def __init__(self, job: str, max_retries: int, causes: Sequence[str]) -> None:
+        lines = [f"{job} has used all {max_retries} of its retries (max_retries):"]
+        lines += (f"  attempt {number}: {cause}" for number, cause in enumerate(causes, 1))
+        super().__init__("\n".join(lines))
 
 
 def suggest(name: str, known: Iterable[str]) -> str | None:

@@ -1,0 +1,106 @@
+"""Making sure that artifacts still exist somewhere. This is where rollback begins."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from functools import partial
+
+from streamflow.core.data import LOCAL, Node
+from streamflow.core.errors import LocationError, TransferError
+from streamflow.core.tasks import Background, Batcher, settle
+from streamflow.data.artifacts import UNCHECKED, Artifact, Artifacts, Replica, Superseded
+from streamflow.data.externals import Externals, lost
+from streamflow.deployment.manager import Deployments
+
+
+class Availability:
+    def __init__(
+        self, artifacts: Artifacts, externals: Externals, deployments: Deployments, background: Background
+    ) -> None:
+        self._artifacts = artifacts
+        self._externals = externals
+        self._deployments = deployments
+        self._background = background
+        self._scanners: dict[str, Batcher[str, Node | None]] = {}
+        self._outages: dict[str, LocationError] = {}
+
+    async def ensure(self, artifacts: Sequence[Artifact], epoch: int, *, waited: bool) -> None:
+        """Return once each has a replica seen in `epoch` or since, running the producers of those that have none.
+
+        What is unreachable counts as lost only if the caller has `waited` for it; else that is a LocationError.
+        """
+        for artifact in artifacts:
+            _recheck(artifact.home, artifact.node)
+        while missing := [artifact for artifact in artifacts if not self._exists(artifact, epoch)]:
+            if probes := [(a, r) for a in missing if (r := self._next_to_probe(a, epoch))]:
+                await self.probe(probes)
+                continue
+            remakes = {}
+            for artifact in missing:
+                away = [r for r, _ in self._artifacts.replicas(artifact) if r.unreachable >= epoch]
+                if away and not (waited and artifact.producer):
+                    raise self._outages[away[0].filesystem]
+                if artifact.producer is None:
+                    raise lost(artifact)
+                remakes[artifact.producer] = artifact
+            await settle([producer.remake(artifact) for producer, artifact in remakes.items()])
+
+    def _exists(self, artifact: Artifact, epoch: int) -> bool:
+        if artifact.root.superseded:
+            raise Superseded
+        return any(replica.seen >= epoch for replica, _ in self._artifacts.replicas(artifact))
+
+    def _next_to_probe(self, artifact: Artifact, epoch: int) -> Replica | None:
+        """This machine's first: it answers at once, and then a host that is away need not be waited for."""
+        unknown = [r for r, _ in self._artifacts.replicas(artifact) if max(r.missed, r.unreachable) < epoch]
+        return min(unknown, key=lambda replica: replica.filesystem != LOCAL, default=None)
+
+    async def probe(self, probes: Sequence[tuple[Artifact, Replica]]) -> None:
+        groups: dict[str, dict[Replica, Artifact]] = {}
+        for artifact, replica in probes:
+            groups.setdefault(replica.filesystem, {})[replica] = artifact
+        await settle(self._probe_on(name, group) for name, group in groups.items())
+
+    async def _probe_on(self, name: str, group: dict[Replica, Artifact]) -> None:
+        epoch = self._artifacts.epoch
+        if name not in self._scanners:
+            self._scanners[name] = Batcher(partial(self._scan, name), self._background)
+        try:
+            nodes = await self._scanners[name].ask([replica.path for replica in group])
+        except LocationError as error:
+            self._outages[name] = error
+            for replica in group:
+                replica.seen, replica.unreachable = UNCHECKED, epoch
+            return
+        for (replica, artifact), node in zip(group.items(), nodes, strict=True):
+            external = artifact.producer is None and replica is artifact.home
+            if node and (node.stamp() == replica.stamp or (external and await self._externals.accept(artifact, node))):
+                replica.seen = epoch
+            else:
+                replica.seen, replica.missed = UNCHECKED, epoch
+
+    async def _scan(self, name: str, paths: list[str]) -> list[Node | None]:
+        filesystem = await self._deployments.filesystem(name)
+        if filesystem is None:
+            return [None] * len(paths)
+        try:
+            return await filesystem.scan(paths)
+        except TransferError:
+            # One unreadable tree must not make the rest of the batch look lost.
+            if len(paths) == 1:
+                return [None]
+            half = len(paths) // 2
+            return await self._scan(name, paths[:half]) + await self._scan(name, paths[half:])
+
+
+def _recheck(replica: Replica, node: Node) -> None:
+    """A file on this machine costs one system call to check, so it is never taken on trust."""
+    if replica.filesystem == LOCAL and replica.seen != UNCHECKED and node.children is None:
+        try:
+            status = os.stat(replica.path)
+            intact = Node(status.st_size, mtime=status.st_mtime_ns).stamp() == replica.stamp
+        except OSError:
+            intact = False
+        if not intact:
+            replica.seen = UNCHECKED

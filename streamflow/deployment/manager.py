@@ -1,0 +1,138 @@
+"""The deployments of one run: started when first needed, and stopped from the outside in."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Mapping, Sequence
+
+from streamflow.core import plugins
+from streamflow.core.data import LOCAL, Filesystem, from_uri, to_uri
+from streamflow.core.deployment import Connector, DeploymentContext, DeploymentSettings, Location, Target
+from streamflow.core.errors import ConfigError, StreamFlowError
+from streamflow.core.tasks import Background, settle
+from streamflow.deployment.local import LocalConnector
+from streamflow.deployment.local_files import LocalFilesystem
+from streamflow.store.format import FolderRow
+from streamflow.store.writer import Recorder
+
+logger = logging.getLogger("streamflow")
+
+HERE = Target(LOCAL)
+
+
+class Deployments:
+    def __init__(
+        self, settings: Mapping[str, DeploymentSettings], context: DeploymentContext, recorder: Recorder
+    ) -> None:
+        self.settings = {LOCAL: DeploymentSettings(LOCAL, "local"), **settings}
+        self.context = context
+        self.local = LocalFilesystem()
+        self.folders: dict[tuple[Target, str], str] = {}
+        """This run's work folder for each target and filesystem that it has used."""
+        self._recorder = recorder
+        self._background = Background()
+        self._starts: dict[str, asyncio.Task[Connector]] = {}
+        self._connectors: list[Connector] = []
+        self._filesystems: dict[str, Filesystem] = {LOCAL: self.local}
+        self._routes: dict[str, Target] = {}
+
+    def remember(self, folders: Sequence[FolderRow]) -> None:
+        """Learn from an earlier run's record how to reach the filesystems that it left data on."""
+        for row in folders:
+            if row.deployment in self.settings:
+                self._routes.setdefault(from_uri(row.uri)[0], Target(row.deployment, row.service))
+
+    async def start_eager(self) -> None:
+        await settle(self.connector(name) for name, settings in self.settings.items() if not settings.lazy)
+
+    async def connector(self, name: str) -> Connector:
+        """Started. After a failed start, the next call tries again."""
+        if name not in self._starts:
+            self._starts[name] = self._background.start(self._start(self.settings[name]))
+        return await asyncio.shield(self._starts[name])
+
+    async def build(self, settings: DeploymentSettings) -> Connector:
+        """Not started, though what it wraps is."""
+        inner = (await self.locations(settings.wraps))[0] if settings.wraps else None
+        kind = LocalConnector if settings.type == "local" else plugins.load("connectors", settings.type)
+        connector: Connector = kind(settings, self.context, inner)
+        return connector
+
+    async def _start(self, settings: DeploymentSettings) -> Connector:
+        try:
+            connector = await self.build(settings)
+            self._connectors.append(connector)
+            try:
+                await connector.start()
+            except StreamFlowError:
+                self._connectors.remove(connector)
+                await _stop(connector, undeploy=True)
+                raise
+        except StreamFlowError:
+            del self._starts[settings.name]
+            raise
+        return connector
+
+    async def locations(self, target: Target) -> Sequence[Location]:
+        locations = await (await self.connector(target.deployment)).locations(target.service)
+        if len(locations) < target.locations:
+            raise ConfigError(
+                f"deployment '{target.deployment}' has {len(locations)} location(s), and {target.locations} are needed",
+                self.settings[target.deployment].source,
+            )
+        for location in locations:
+            self._filesystems.setdefault(location.filesystem.name, location.filesystem)
+        return locations
+
+    async def filesystem(self, name: str) -> Filesystem | None:
+        """None if no deployment of this run leads there."""
+        if name not in self._filesystems and name in self._routes:
+            await self.locations(self._routes[name])
+        return self._filesystems.get(name)
+
+    def workdir(self, target: Target, location: Location) -> str:
+        """The target's, else the first down the `wraps` chain, else the connector's default."""
+        link: Target | None = target
+        while link:
+            if workdir := link.workdir or self.settings[link.deployment].workdir:
+                return workdir
+            link = self.settings[link.deployment].wraps
+        return location.workdir
+
+    async def run_folder(self, target: Target, location: Location) -> str:
+        key = (target, location.filesystem.name)
+        if key not in self.folders:
+            folder = f"{self.workdir(target, location).rstrip('/')}/{self.context.run_id}"
+            self.folders[key] = await location.filesystem.make_folder(folder)
+            self.record_folder(target, location, self.folders[key], "work")
+        return self.folders[key]
+
+    def record_folder(self, target: Target, location: Location, path: str, purpose: str) -> None:
+        uri = to_uri(path, location.filesystem.name)
+        self._recorder.put(FolderRow(uri, target.deployment, target.service, purpose))
+
+    async def local_folder(self) -> str:
+        return await self.run_folder(HERE, (await self.locations(HERE))[0])
+
+    def volatile_filesystems(self) -> set[str]:
+        """Those that undeploying destroys."""
+        volatile = {connector.settings.name: connector for connector in self._connectors if connector.volatile}
+        return {
+            filesystem
+            for target, filesystem in self.folders
+            if (connector := volatile.get(target.deployment))
+            and filesystem not in (LOCAL, connector.inner and connector.inner.filesystem.name)
+        }
+
+    async def stop(self, *, undeploy: bool) -> None:
+        await self._background.cancel()
+        while self._connectors:
+            await _stop(self._connectors.pop(), undeploy=undeploy)
+
+
+async def _stop(connector: Connector, *, undeploy: bool) -> None:
+    try:
+        await connector.stop(undeploy=undeploy)
+    except StreamFlowError as error:
+        logger.warning("Deployment '%s' could not be stopped: %s", connector.settings.name, error)

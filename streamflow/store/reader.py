@@ -1,0 +1,56 @@
+"""Reading a run's record, also while it is being written."""
+
+from __future__ import annotations
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any, TypeVar
+
+from streamflow.core.data import to_uri
+from streamflow.core.errors import UsageError
+from streamflow.store.format import DATABASE, TABLES, VERSION, Row
+from streamflow.store.header import Header, Lease
+
+R = TypeVar("R", bound=Row)
+
+
+class Record:
+    """A stored run. It holds no lock between calls, so a slow reader never stalls the runner."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        with self._connect() as database:
+            (version,) = database.execute("PRAGMA user_version").fetchone()
+            if version != VERSION:
+                raise UsageError(f"{folder} has format version {version}", hint="Upgrade streamflow to read it.")
+            facts = dict(database.execute("SELECT name, value FROM facts WHERE name IN ('header', 'lease')"))
+        self.header = Header(**json.loads(facts["header"]))
+        self.lease = Lease(**json.loads(facts["lease"]))
+        if self.header.status == "running" and not self.lease.is_alive():
+            self.header.status = "interrupted"
+
+    @contextmanager
+    def _connect(self) -> Iterator[sqlite3.Connection]:
+        # Not read-only: after a crash, the first reader has to roll the journal back.
+        uri = f"{to_uri(os.path.join(self.folder, DATABASE))}?mode=rw"
+        try:
+            with closing(sqlite3.connect(uri, uri=True, timeout=60)) as database:
+                yield database
+        except sqlite3.Error as error:
+            raise UsageError(f"the record in {self.folder} cannot be read: {error}") from error
+
+    def query(self, sql: str, *parameters: Any) -> list[Any]:
+        with self._connect() as database:
+            return database.execute(sql, parameters).fetchall()
+
+    def rows(self, kind: type[R], condition: str = "1", *parameters: Any) -> list[R]:
+        """The rows of one table. `condition` is SQL, and may end with ORDER BY or LIMIT."""
+        make: Any = kind._make
+        return list(map(make, self.query(f"SELECT * FROM {TABLES[kind]} WHERE {condition}", *parameters)))
+
+    def fact(self, name: str, default: Any = None) -> Any:
+        found = self.query("SELECT value FROM facts WHERE name = ?", name)
+        return json.loads(found[0][0]) if found else default

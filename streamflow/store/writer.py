@@ -1,0 +1,189 @@
+"""The one writer of a run's record."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import logging
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, replace
+from itertools import chain
+from typing import Any
+
+from streamflow.core.errors import StreamFlowError, UsageError
+from streamflow.store.format import CANCEL_REQUEST, DATABASE, SCHEMA, TABLES, VERSION, FactRow, Row
+from streamflow.store.header import HEARTBEAT_SECONDS, Header, Lease
+from streamflow.store.reader import Record
+
+logger = logging.getLogger("streamflow")
+
+_COMMIT_SECONDS = 0.1
+_MAX_PARAMETERS = 999
+
+
+def fact(name: str, value: Any) -> FactRow:
+    return FactRow(name, json.dumps(value))
+
+
+def make_private_folder(path: str) -> None:
+    """Like `os.makedirs`, but the parents that it creates are private too."""
+    if not os.path.isdir(parent := os.path.dirname(path)):
+        make_private_folder(parent)
+    os.makedirs(path, mode=0o700, exist_ok=True)
+
+
+class Recorder:
+    """Takes rows and keeps none: the record of a run that wants no record."""
+
+    folder: str | None = None
+
+    def put(self, row: Row) -> None:
+        """Insert or replace a row, soon."""
+
+    async def flush(self) -> None:
+        """Wait until all that was put is on disk."""
+
+    def start(self, stop_run: Callable[[str], None]) -> None:
+        """`stop_run` is called, from any thread, with the status that someone else wants this run to end in."""
+
+    def close(self) -> None:
+        pass
+
+
+class DatabaseRecorder(Recorder):
+    """Commits in groups from a thread, so that a slow disk never holds up the jobs."""
+
+    folder: str
+
+    def __init__(self, folder: str, lease: Lease) -> None:
+        self.folder = folder
+        self._lease = lease
+        self._database = _connect(os.path.join(folder, DATABASE))
+        self._pending: list[Row | asyncio.Future[None]] = []
+        self._wake = threading.Event()
+        self._closing = False
+        self._error: Exception | None = None
+        self._thread: threading.Thread | None = None
+
+    @classmethod
+    def create(cls, records: str, header: Header, rows: Iterable[Row]) -> DatabaseRecorder:
+        folder, lease = os.path.join(records, header.id), Lease.take()
+        # Built under another name, so that a run is never seen, or left by a crash, without its snapshot.
+        path = os.path.join(folder, f"{DATABASE}.new")
+        try:
+            make_private_folder(folder)
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+            database = _connect(path)
+            database.executescript(f"PRAGMA journal_mode = OFF; BEGIN; PRAGMA user_version = {VERSION}; {SCHEMA}")
+            _insert(database, [fact("header", asdict(header)), fact("lease", asdict(lease)), *rows])
+            database.execute("COMMIT")
+            database.close()
+            os.rename(path, os.path.join(folder, DATABASE))
+        except (OSError, sqlite3.Error) as error:
+            hint = "Set database.config.connection in streamflow.yml to a place where you can write."
+            raise UsageError(f"the run cannot be recorded in {records}: {error}", hint=hint) from error
+        return cls(folder, lease)
+
+    @classmethod
+    def take_over(cls, record: Record, header: Header) -> DatabaseRecorder:
+        """Become the writer of a run whose runner has gone, unless another has done so since `record` was read."""
+        recorder = cls(record.folder, record.lease)
+        if not recorder._commit([fact("header", asdict(header))], Lease.take()):
+            recorder.close()
+            raise UsageError(f"run {header.name} has just been resumed by another process")
+        if os.path.exists(request := os.path.join(record.folder, CANCEL_REQUEST)):
+            os.unlink(request)
+        return recorder
+
+    def put(self, row: Row) -> None:
+        self._pending.append(row)
+
+    async def flush(self) -> None:
+        done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._pending.append(done)
+        self._wake.set()
+        await done
+
+    def start(self, stop_run: Callable[[str], None]) -> None:
+        self._thread = threading.Thread(target=self._write, args=(stop_run,), name="recorder", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._closing = True
+        self._wake.set()
+        if self._thread:
+            self._thread.join()
+        self._database.close()
+        if self._error:
+            raise StreamFlowError(f"the end of the run could not be recorded in {self.folder}: {self._error}")
+
+    def _write(self, stop_run: Callable[[str], None]) -> None:
+        last = False
+        while not last:
+            self._wake.wait(_COMMIT_SECONDS)
+            self._wake.clear()
+            last = self._closing
+            if os.path.exists(os.path.join(self.folder, CANCEL_REQUEST)):
+                stop_run("cancelled")
+            batch = self._pending[:]
+            if not batch and time.time() < self._lease.heartbeat + HEARTBEAT_SECONDS:
+                continue
+            rows = [row for row in batch if isinstance(row, tuple)]
+            try:
+                if not self._commit(rows, replace(self._lease, heartbeat=time.time())):
+                    logger.error("This runner was silent for so long that the run was resumed elsewhere.")
+                    stop_run("interrupted")
+                    return
+            except sqlite3.Error as error:
+                # The rows stay pending: a full disk often frees up when the job that filled it is cleared away.
+                if not self._error:
+                    logger.warning("The run's record cannot be written (%s); it will be tried again.", error)
+                self._error = error
+                continue
+            self._error = None
+            del self._pending[: len(batch)]
+            for waiter in batch:
+                if not isinstance(waiter, tuple) and not waiter.done():
+                    waiter.get_loop().call_soon_threadsafe(_release, waiter)
+
+    def _commit(self, rows: list[Row], lease: Lease) -> bool:
+        """False, with nothing written, if the lease is no longer the one that this writer last saw."""
+        with self._database as database:
+            database.execute("BEGIN IMMEDIATE")
+            (held,) = database.execute("SELECT value FROM facts WHERE name = 'lease'").fetchone()
+            if json.loads(held)["since"] != self._lease.since:
+                return False
+            _insert(database, [*rows, fact("lease", asdict(lease))])
+        self._lease = lease
+        return True
+
+
+def _release(waiter: asyncio.Future[None]) -> None:
+    if not waiter.done():
+        waiter.set_result(None)
+
+
+def _connect(path: str) -> sqlite3.Connection:
+    # The default rollback journal, because WAL needs shared memory, which network filesystems do not give.
+    database = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
+    database.execute("PRAGMA synchronous = NORMAL")
+    return database
+
+
+def _insert(database: sqlite3.Connection, rows: Iterable[Row]) -> None:
+    tables: dict[type, dict[Any, Row]] = {}
+    for row in rows:
+        table = tables.setdefault(type(row), {})
+        table[row[:2] if TABLES[type(row)] == "attempts" else row[0]] = row  # Only a row's last state is written.
+    for kind, table in tables.items():
+        latest = list(table.values())
+        width = len(latest[0])
+        # Many rows to a statement: `executemany` would fight the event loop for the GIL once per row.
+        for start in range(0, len(latest), _MAX_PARAMETERS // width):
+            chunk = latest[start : start + _MAX_PARAMETERS // width]
+            places = ",".join([f"({','.join('?' * width)})"] * len(chunk))
+            database.execute(f"INSERT OR REPLACE INTO {TABLES[kind]} VALUES {places}", list(chain(*chunk)))
