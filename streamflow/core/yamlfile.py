@@ -56,8 +56,8 @@ def parse(content: bytes, name: str, error: type[StreamFlowError], *, spellings:
 
     With `spellings`, numbers and booleans come as `Unquoted`.
     """
+    text = decode(content, name, error)
     try:
-        text = _decode(content)
         if text.lstrip().startswith(("{", "[")):
             # What is not JSON may still be YAML, whose parser also knows the line of a mistake.
             with suppress(ValueError, RecursionError):
@@ -70,20 +70,21 @@ def parse(content: bytes, name: str, error: type[StreamFlowError], *, spellings:
 def locate(content: bytes, name: str, path: Sequence[str | int]) -> Source:
     """The line of the key or list item at `path`, or of its nearest ancestor. For errors: it reads the file again."""
     try:
-        return Source(name, _read(_decode(content), lambda events: _find(events, [str(part) for part in path])))
-    except _MistakeError:
+        text = decode(content, name, StreamFlowError)
+        return Source(name, _read(text, lambda events: _find(events, [str(part) for part in path])))
+    except (_MistakeError, StreamFlowError):
         return Source(name)
 
 
-def _decode(content: bytes) -> str:
+def decode(content: bytes, name: str, error: type[StreamFlowError]) -> str:
+    """The text of a file in UTF-8, UTF-16 or UTF-32, without its byte order mark."""
     if len(content) > MAX_BYTES:
-        raise _MistakeError(f"the file is larger than the limit of {MAX_BYTES // 2**20} MiB")
-    encoding = json.detect_encoding(content)  # YAML tells UTF-8, UTF-16 and UTF-32 apart by the same rules as JSON.
+        raise error(f"the file is larger than the limit of {MAX_BYTES // 2**20} MiB", Source(name))
     try:
-        return content.decode(encoding)
+        return content.decode(json.detect_encoding(content))  # YAML tells them apart by the same rules as JSON.
     except UnicodeDecodeError as failure:
-        line = content.count(b"\n", 0, failure.start) + 1
-        raise _MistakeError(f"this is not valid {failure.encoding.upper()} text", line, "Save it as UTF-8.") from None
+        source = Source(name, content.count(b"\n", 0, failure.start) + 1)
+        raise error(f"this is not valid {failure.encoding.upper()} text", source, "Save it as UTF-8.") from None
 
 
 def _parse_json(text: str, spellings: bool) -> Any:
@@ -187,7 +188,8 @@ def _build(events: Iterable[Any], spellings: bool) -> Any:
             top = stack.pop()
         elif kind == "AliasEvent":
             if event.anchor not in anchors:
-                raise _MistakeError(f"no complete anchor '&{event.anchor}' comes before this alias", _line(event))
+                hint = "Put quotes around text that starts with '*'."
+                raise _MistakeError("no complete anchor of this name comes before the alias", _line(event), hint)
             anchor, (value, size, height) = None, anchors[event.anchor]
             count, aliased = count + size, aliased + size
             if aliased > MAX_ALIASED:
@@ -232,7 +234,7 @@ def _tag(event: Any) -> str | None:
         return None
     tag = str(event.tag).removeprefix(_STANDARD_TAG)
     if tag not in ("str", "int", "float", "bool", "null", "map", "seq", "timestamp"):
-        raise _MistakeError(f"unknown tag '{tag}'", _line(event), "Put quotes around text that starts with '!'.")
+        raise _MistakeError("unknown YAML tag", _line(event), "Put quotes around text that starts with '!'.")
     return tag
 
 

@@ -15,6 +15,7 @@ The graph is made of classes. Beneath it, everything is plain data with CWL's ow
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,7 +29,10 @@ Requirements = dict[str, dict[str, Any]]
 
 @dataclass(kw_only=True, eq=False)
 class Process:
-    """A process where it is used: its requirements and hints include all that it inherits there."""
+    """A process where it is used: its requirements and hints include all that it inherits there.
+
+    Steps that run one document and inherit the same share one object. An `Operation` is a bare `Process`.
+    """
 
     version: str
     """The `cwlVersion` that its document declares. Defaults that differ by version are already made explicit."""
@@ -43,6 +47,7 @@ class Process:
     ontologies: list[str] = field(default_factory=list)
     """The URIs in `$schemas`, of this document and those around it. They have not been read."""
     doc: str | None = None
+    locator: Callable[[Sequence[str]], Source | None] | None = field(default=None, repr=False)
 
     def requirement(self, name: str) -> dict[str, Any] | None:
         """The requirement of that class, or else the hint."""
@@ -50,7 +55,7 @@ class Process:
 
     def locate(self, *path: str) -> Source:
         """Where a field is, such as `("inputs", "reads")`, or the nearest enclosing one. For errors: it is slow."""
-        return self.source
+        return (self.locator and self.locator(path)) or self.source
 
 
 @dataclass(kw_only=True, eq=False)

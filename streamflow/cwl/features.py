@@ -1,0 +1,87 @@
+"""Brings the `requirements` and `hints` of a process or step to the model's form."""
+
+from __future__ import annotations
+
+import logging
+from typing import Any
+
+from streamflow.core.errors import UnsupportedError, suggest
+from streamflow.cwl import syntax
+from streamflow.cwl.documents import short_name
+from streamflow.cwl.locations import expand_prefix, resolve
+from streamflow.cwl.model import Requirements
+from streamflow.cwl.parameters import Context, Types
+
+_STANDARD = (
+    "DockerRequirement",
+    "EnvVarRequirement",
+    "InitialWorkDirRequirement",
+    "InlineJavascriptRequirement",
+    "MultipleInputFeatureRequirement",
+    "ResourceRequirement",
+    "ScatterFeatureRequirement",
+    "SchemaDefRequirement",
+    "ShellCommandRequirement",
+    "SoftwareRequirement",
+    "StepInputExpressionRequirement",
+    "SubworkflowFeatureRequirement",
+)
+_SINCE_V1_1 = ("InplaceUpdateRequirement", "LoadListingRequirement", "NetworkAccess", "ToolTimeLimit", "WorkReuse")
+_CWLTOOL = "http://commonwl.org/cwltool#"
+_EXTENSIONS = {
+    **{f"{_CWLTOOL}{name}": name for name in ("CUDARequirement", "MPIRequirement", "Secrets", *_SINCE_V1_1)},
+    f"{_CWLTOOL}TimeLimit": "ToolTimeLimit",
+    "http://arvados.org/cwl#ReuseRequirement": "WorkReuse",
+}
+
+
+def convert(written: Any, context: Context, types: Types, *, required: bool) -> Requirements:
+    """`written` is the list or map as it stands in the document."""
+    result: Requirements = {}
+    for label, fields in _entries(written, context, required):
+        # A forgotten `$namespaces` must not cost a secret its protection.
+        name = syntax.term(expand_prefix(label, {"cwltool": _CWLTOOL} | context.namespaces))
+        is_extension = name in _EXTENSIONS
+        if not (is_extension or name in _STANDARD or (name in _SINCE_V1_1 and context.version != "v1.0")):
+            if required:
+                raise _unknown(name, label, context)
+            continue
+        name = _EXTENSIONS.get(name, name)
+        if name == "WorkReuse" or name == "NetworkAccess":
+            fields = {"enableReuse" if name == "WorkReuse" else "networkAccess": name == "WorkReuse"} | fields
+        try:
+            parsed = syntax.parse(fields, name, syntax.VERSIONS[-1] if is_extension else context.version)
+        except syntax.SchemaError as mistake:
+            error = context.documents.error(mistake.message, [mistake.place, label], mistake.hint)
+            if required or not is_extension or name == "Secrets":
+                raise error from None
+            logging.getLogger("streamflow").warning("%s: ignoring the hint %s: %s", error.source, label, error.message)
+            continue
+        if name == "SchemaDefRequirement":
+            types.define(parsed["types"], context)
+            continue
+        if name == "Secrets":
+            parsed["secrets"] = [short_name(secret) for secret in parsed["secrets"]]
+        result[name] = resolve(parsed, context.uri, context.namespaces)
+    return result
+
+
+def _entries(written: Any, context: Context, required: bool) -> list[tuple[str, dict[str, Any]]]:
+    entries: list[tuple[Any, Any]]
+    if isinstance(written, dict):
+        entries = [(key, {} if value is None else value) for key, value in written.items() if not key.startswith("$")]
+    else:
+        items = written if isinstance(written, list) else [] if written is None else [written]
+        entries = [(item.get("class") if isinstance(item, dict) else None, item) for item in items]
+    for label, fields in entries:
+        if not isinstance(label, str) or not isinstance(fields, dict):
+            message = f"each {'requirement' if required else 'hint'} must be a mapping with a 'class'"
+            raise syntax.SchemaError(message, [label, fields, written])
+    return entries
+
+
+def _unknown(name: str, label: str, context: Context) -> Exception:
+    if name in _SINCE_V1_1:
+        return context.documents.error(f"CWL v1.0 has no {name}", label, "It needs 'cwlVersion: v1.1'.")
+    hint = "Move it to 'hints' if the tool can do without." if ":" in name else suggest(name, _STANDARD + _SINCE_V1_1)
+    return UnsupportedError(f"the requirement '{label}' is not supported", context.documents.source(label), hint)
