@@ -20,6 +20,8 @@ class StreamFlowError(Exception):
     """Says what went wrong, where, and (in `hint`) what to do about it."""
 
     exit_code: ClassVar[int] = 1
+    port: str | None = None
+    """The input that it concerns, if it was raised while checking one."""
 
     def __init__(self, message: str, source: Source | None = None, hint: str | None = None) -> None:
         super().__init__(message)
