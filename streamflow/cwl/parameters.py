@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from streamflow.core.errors import UnsupportedError, suggest
@@ -25,27 +25,34 @@ class Context:
     namespaces: dict[str, str]
 
 
+@dataclass
+class _Named:
+    schema: dict[str, Any]
+    context: Context
+    converted: dict[bool, Type] = field(default_factory=dict)
+    """For outputs and for inputs, whose defaults differ."""
+    is_open: bool = False
+    is_recursive: bool = False
+
+
 class Types:
     """The named types of all the documents of one load. A tool may use those of the workflow that runs it."""
 
     def __init__(self) -> None:
-        self._defined: dict[tuple[str, str], tuple[dict[str, Any], Context]] = {}
-        self._converted: dict[tuple[int, bool], Type] = {}
-        self._open: dict[int, bool] = {}
-        """The definitions that are being converted, and whether each turned out to refer to itself."""
+        self._defined: dict[tuple[str, str], _Named] = {}
 
     def define(self, type_: Any, context: Context) -> None:
         """Take note of every definition with a name in a type."""
         for schema in _schemas(type_):
             if name := schema.get("name"):
                 uri = context.documents.target(name, context.uri)[0] if "#" in name else name.uri
-                self._defined[uri, scoped(context.scope if uri == context.uri else "", name)] = (schema, context)
+                self._defined[uri, scoped(context.scope if uri == context.uri else "", name)] = _Named(schema, context)
 
     def parameters(self, written: list[dict[str, Any]], context: Context, *, is_input: bool) -> list[Parameter]:
         """The inputs or outputs of a process, or the fields of a record."""
         result: dict[str, Parameter] = {}
         for fields in written:
-            identifier = fields.get("id", fields.get("name"))
+            identifier = fields["id"] if "id" in fields else fields["name"]
             name = short_name(identifier)
             if name in result:
                 raise context.documents.error(f"'{name}' is declared twice", identifier)
@@ -72,20 +79,22 @@ class Types:
         return result | {key: plain(type_[key]) for key in ("inputBinding", "outputBinding") if key in type_}
 
     def _named(self, name: str, owner: str, context: Context, is_input: bool) -> Type:
-        schema, home = self._look_up(name, owner, context)
-        if id(schema) in self._open:
+        named = self._look_up(name, owner, context)
+        schema = named.schema
+        if named.is_open:
             # The model has no cycles. So the inner levels of a recursive type are passed on unchecked.
-            self._open[id(schema)] = True
+            named.is_recursive = True
             return "Any"
-        if (id(schema), is_input) not in self._converted:
-            self._open[id(schema)] = False
-            self._converted[id(schema), is_input] = self._convert(schema, schema["name"], home, is_input)
-            if self._open.pop(id(schema)) and any("inputBinding" in field for field in schema.get("fields", ())):
-                source = context.documents.source(schema["name"])
-                raise UnsupportedError("a type that contains itself cannot have an inputBinding", source)
-        return self._converted[id(schema), is_input]
+        if is_input not in named.converted:
+            named.is_open = True
+            named.converted[is_input] = self._convert(schema, schema["name"], named.context, is_input)
+            named.is_open = False
+        if named.is_recursive and any("inputBinding" in member for member in schema.get("fields", ())):
+            source = context.documents.source(schema["name"])
+            raise UnsupportedError("a type that contains itself cannot have an inputBinding", source)
+        return named.converted[is_input]
 
-    def _look_up(self, name: str, owner: str, context: Context) -> tuple[dict[str, Any], Context]:
+    def _look_up(self, name: str, owner: str, context: Context) -> _Named:
         home = getattr(name, "uri", getattr(owner, "uri", context.uri))
         uri = context.documents.target(name, home)[0] if "#" in name else home
         for full_name in candidates(context.scope, name):
@@ -104,7 +113,7 @@ def _schemas(type_: Any) -> Iterator[dict[str, Any]]:
             yield from _schemas(member)
     elif isinstance(type_, dict):
         yield type_
-        yield from _schemas([type_.get("items"), *(field["type"] for field in type_.get("fields", ()))])
+        yield from _schemas([type_.get("items"), *(member["type"] for member in type_.get("fields", ()))])
 
 
 def _symbol(symbol: str, context: Context) -> str:
