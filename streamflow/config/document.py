@@ -33,7 +33,7 @@ class Document:
         if isinstance(data, dict) and "cwlVersion" in data:
             hint = f"Run it with `cwl-runner`, or bind its steps with `streamflow init {os.path.basename(self.file)}`."
             raise ConfigError("this is a CWL document, not a streamflow.yml", Source(self.file), hint)
-        return self.check({} if data is None else data, schemas.ROOT, ())
+        return self.check(data, schemas.ROOT, ())
 
     def source(self, where: Where) -> Source:
         return yamlfile.locate(self._content, self.file, where)
@@ -61,8 +61,13 @@ class Document:
         """A valid copy of `data`, with defaults filled in and paths made absolute."""
         bundle = Bundle(schema_name)
         result: dict[str, Any] = self._prepare(data, [bundle.root], bundle)
+        try:
+            validator = Draft202012Validator(bundle.root, validate_formats=False)
+        except ValueError as error:
+            problem = str(error).partition("\n")[0]
+            raise self.error(f"the plugin's own schema is not valid: {problem}", where) from None
         # jsonschema takes six times as long to import as this validator, so it only explains what is wrong.
-        if not Draft202012Validator(bundle.root, validate_formats=False).is_valid(result):
+        if not validator.is_valid(result):
             from streamflow.config.explain import explain
 
             if mistake := explain(result, bundle, where):
@@ -73,8 +78,8 @@ class Document:
         if isinstance(value, list):
             items = [rule["items"] for rule in bundle.expand(*rules) if "items" in rule]
             return [self._prepare(item, items, bundle) for item in value]
-        if isinstance(value, dict):
-            return self._prepare_mapping(value, rules, bundle)
+        if isinstance(value, dict) or (value is None and bundle.keyword("type", *rules) == "object"):
+            return self._prepare_mapping(value or {}, rules, bundle)
         if isinstance(value, yamlfile.Unquoted):
             allowed = bundle.keyword("type", *rules) or ()
             allowed = {allowed} if isinstance(allowed, str) else set(allowed)
