@@ -10,7 +10,7 @@ from typing import Any
 from streamflow.core.values import Memo, is_entry, is_large
 from streamflow.cwl.expressions import Field, Scope, as_text, is_expression
 from streamflow.cwl.model import CommandLineTool, Parameter, Type
-from streamflow.cwl.typecheck import kind, select
+from streamflow.cwl.typecheck import declarations, kind, select
 
 Binding = Mapping[str, Any]
 Key = tuple[tuple[bool, Any], ...]
@@ -28,7 +28,7 @@ class CommandLine:
         self._bound = [
             (parameter, not any(is_expression(b.get("valueFrom")) or is_expression(b.get("position")) for b in found))
             for parameter in tool.inputs
-            if (found := list(_bindings(parameter, set())))
+            if (found := [item["inputBinding"] for item in declarations(parameter) if "inputBinding" in item])
         ]
         self._shared: Memo[list[Piece]] = Memo()
 
@@ -111,19 +111,6 @@ class CommandLine:
 
     def _quoted(self, words: list[str], binding: Binding) -> list[str]:
         return list(map(shlex.quote, words)) if self._shell and binding.get("shellQuote", True) else words
-
-
-def _bindings(node: Any, seen: set[int]) -> Iterator[Binding]:
-    """Every binding in a parameter or a type."""
-    if isinstance(node, list):
-        for item in node:
-            yield from _bindings(item, seen)
-    elif isinstance(node, dict) and id(node) not in seen:
-        seen.add(id(node))
-        if node.get("inputBinding") is not None:
-            yield node["inputBinding"]
-        for key in ("type", "items", "fields"):
-            yield from _bindings(node.get(key), seen)
 
 
 def _position(binding: Binding, value: Any, scope: Scope, field: Field) -> int:

@@ -13,10 +13,12 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 from urllib.parse import quote, unquote
 
-from streamflow.core.data import Files, Node, from_uri, to_uri
+from streamflow.core.data import Files, Node, from_uri
 from streamflow.core.values import Entry, is_entry
 from streamflow.cwl.expressions import Field, Scope, is_expression, show
+from streamflow.cwl.locations import expand_prefix, resolve
 from streamflow.cwl.model import Parameter, Process
+from streamflow.cwl.parameters import as_list
 
 CONTENTS_LIMIT = 64 * 1024
 
@@ -25,10 +27,6 @@ _SCHEME = re.compile(r"file:|[a-zA-Z][a-zA-Z0-9+.-]*://")
 
 class Invalid(Exception):
     """Something is wrong with a File or Directory. Whoever knows its port turns this into an error for the user."""
-
-
-def as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 async def change_entries(value: Any, change: Callable[[Entry], Awaitable[Entry]]) -> Any:
@@ -70,17 +68,9 @@ def reference(entry: Entry, key: str) -> str | None:
 
 def locate(entry: Entry, base: str) -> str | None:
     """The absolute location of an entry, spelled canonically, or None for a literal."""
-    location = reference(entry, "location")
-    if location is None:
-        if (path := reference(entry, "path")) is None:
-            return None
-        location = path if is_uri(path) else _quote(path)
-    if not is_uri(location):
-        location = f"file://{location}" if location.startswith("/") else f"{base.rpartition('/')[0]}/{location}"
-    if not location.startswith("file:"):
-        return location
-    filesystem, path = from_uri(location if location.startswith("file://") else f"file://{location[5:]}")
-    return to_uri(posixpath.normpath(path), "local" if filesystem == "localhost" else filesystem)
+    written = {"class": "File", "location": reference(entry, "location"), "path": reference(entry, "path")}
+    location: str | None = resolve(written, base).get("location")
+    return location
 
 
 def _quote(path: str) -> str:
@@ -234,14 +224,9 @@ def secondary_candidates(
             yield result, needed
 
 
-def expand_format(name: str, process: Process) -> str:
-    prefix, colon, rest = name.partition(":")
-    return process.namespaces[prefix] + rest if colon and prefix in process.namespaces else name
-
-
 def with_format(entry: Entry, parameter: Parameter, scope: Scope, field: Field, process: Process) -> Entry:
     """An output with the format that its parameter declares."""
     if entry["class"] != "File" or "format" not in parameter:
         return entry
     name = scope.expect("string?", parameter["format"], (*field, "format"), entry)
-    return entry if name is None else {**entry, "format": expand_format(name, process)}
+    return entry if name is None else {**entry, "format": expand_prefix(name, process.namespaces)}

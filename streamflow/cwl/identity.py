@@ -50,20 +50,17 @@ def describe(process: Process) -> dict[str, Any]:
     return {**parts, **{name: part for name, part in body.items() if part}}
 
 
-def _essence(node: Any, enclosing: tuple[int, ...] = ()) -> Any:
+def _essence(node: Any) -> Any:
     if isinstance(node, list):
-        return [_essence(item, enclosing) for item in node]
+        return [_essence(item) for item in node]
     if not isinstance(node, dict):
         return node
-    if id(node) in enclosing:
-        return {"recursive": enclosing.index(id(node))}
-    enclosing = (*enclosing, id(node))
     kept = {}
     for key, item in sorted(node.items()):
         if key in _KEYED_BY:
-            kept[key] = dict(sorted({inner[_KEYED_BY[key]]: _essence(inner, enclosing) for inner in item}.items()))
+            kept[key] = dict(sorted({inner[_KEYED_BY[key]]: _essence(inner) for inner in item}.items()))
         elif key not in _IGNORED and ":" not in key:
-            kept[key] = _essence(item, enclosing)
+            kept[key] = _essence(item)
     return kept
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Hashable, Mapping
 from typing import Any
 
 from streamflow.core.data import Files
@@ -12,10 +12,12 @@ from streamflow.core.errors import DocumentError, Source, StreamFlowError
 from streamflow.core.values import Entry, Memo, is_entry, is_large, map_entries
 from streamflow.cwl import fileobjects
 from streamflow.cwl.expressions import Expressions, Scope, show
-from streamflow.cwl.fileobjects import Invalid, as_list, change_entries, complete, same_or
+from streamflow.cwl.fileobjects import Invalid, change_entries, complete, same_or
 from streamflow.cwl.formats import Formats
+from streamflow.cwl.locations import expand_prefix
 from streamflow.cwl.model import Parameter, Process, StepInput, Type
-from streamflow.cwl.typecheck import kind, matches, mismatch, select
+from streamflow.cwl.parameters import as_list
+from streamflow.cwl.typecheck import declarations, kind, matches, mismatch, select
 
 
 class _Once:
@@ -30,21 +32,6 @@ class _Once:
             if not result:
                 result.append(await compute())
         return result[0]
-
-
-def _declarations(parameter: Parameter) -> Iterator[Parameter]:
-    """A parameter and the record fields within its type."""
-    yield parameter
-    pending, seen = [parameter["type"]], set()
-    while pending:
-        current = pending.pop()
-        if isinstance(current, list):
-            pending.extend(current)
-        elif isinstance(current, dict) and id(current) not in seen:
-            seen.add(id(current))
-            fields = current.get("fields", ())
-            yield from fields
-            pending += [current.get("items"), *(field["type"] for field in fields)]
 
 
 async def _walk(
@@ -78,9 +65,9 @@ class _Port:
         self._formats = formats
         self._field = ("inputs", self.name)
         self._listing = fileobjects.default_listing(process)
-        declarations = list(_declarations(parameter))
-        texts = [text for item in declarations for text in as_list(item.get("format"))]
-        texts += [text for item in declarations for rule in item.get("secondaryFiles", ()) for text in rule.values()]
+        declared = list(declarations(parameter))
+        texts = [text for item in declared for text in as_list(item.get("format"))]
+        texts += [text for item in declared for rule in item.get("secondaryFiles", ()) for text in rule.values()]
         self.inspects = bool(texts)
         self._independent = not any(map(expressions.reads_inputs, texts))
         self._once = _Once()
@@ -92,8 +79,6 @@ class _Port:
     async def load(self, value: Any, files: Files, discover: bool) -> Any:
         async def change(entry: Entry, owner: Parameter) -> Entry:
             entry = await complete(entry, files, self._process.base, trust=not discover)
-            if discover and isinstance(entry.get("format"), str):
-                entry = {**entry, "format": fileobjects.expand_format(entry["format"], self._process)}
             if owner.get("loadContents"):
                 entry = await fileobjects.load_contents(entry, files, self._process.version)
             return await fileobjects.load_listing(entry, owner.get("loadListing") or self._listing, files)
@@ -128,7 +113,7 @@ class _Port:
         for name in wanted:
             if not isinstance(name, str):
                 raise scope.error(f"a format must be a string, but it is {show(name)}", field)
-        wanted = [fileobjects.expand_format(name, self._process) for name in wanted]
+        wanted = [expand_prefix(name, self._process.namespaces) for name in wanted]
         actual = entry.get("format")
         if wanted and not (isinstance(actual, str) and await self._formats.accepts(wanted, actual, files)):
             has = f"the format {actual}" if actual else "no format"

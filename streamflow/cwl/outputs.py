@@ -6,7 +6,7 @@ import fnmatch
 import json
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import unquote
 
@@ -15,8 +15,9 @@ from streamflow.core.errors import ToolError
 from streamflow.core.values import Entry, map_entries
 from streamflow.cwl import fileobjects
 from streamflow.cwl.expressions import Field, Scope, show
-from streamflow.cwl.fileobjects import Invalid, as_list, change_entries, reference
+from streamflow.cwl.fileobjects import Invalid, change_entries, reference
 from streamflow.cwl.model import CommandLineTool, Parameter
+from streamflow.cwl.parameters import as_list
 from streamflow.cwl.staging import InputIndex, parents, with_paths
 from streamflow.cwl.typecheck import kind, matches, mismatch
 
@@ -61,9 +62,12 @@ class Collector:
         index: InputIndex,
         outdir: str,
         patterns: Mapping[Field, Sequence[str]],
+        streams: Container[str | None],
         produced: Produced,
         files: Files,
     ) -> None:
+        """`streams` holds the names of the stdout and stderr files, which are never patterns."""
+        self._streams = streams
         self._tool = tool
         self._scope = scope
         self._index = index
@@ -160,6 +164,8 @@ class Collector:
 
     async def _glob(self, pattern: str) -> list[str]:
         """The paths that may match, in order. Those that needed no wildcard are not known to exist."""
+        if pattern in self._streams:
+            return [f"{self._outdir}/{pattern}"]
         paths = [self._outdir]
         for segment in posixpath.normpath(pattern).split("/"):
             if _WILDCARD.search(segment):

@@ -213,12 +213,10 @@ class Invocation:
             error = ToolError(_ending(exit_code))
             error.permanent = permanent
             raise error
-        scope = Scope(
-            self._scope.expressions, self._scope.inputs, {**(self._scope.runtime or {}), "exitCode": exit_code}
-        )
-        return await Collector(
-            process, scope, self._tool.index, self._outdir, self._patterns, produced, files
-        ).collect()
+        scope, streams = self._scope, (self.command.stdout, self.command.stderr)
+        scope = Scope(scope.expressions, scope.inputs, {**(scope.runtime or {}), "exitCode": exit_code})
+        collector = Collector(process, scope, self._tool.index, self._outdir, self._patterns, streams, produced, files)
+        return await collector.collect()
 
 
 def _ending(exit_code: int) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from streamflow.core.errors import suggest
@@ -50,6 +51,16 @@ def select(expected: Type, value: Any) -> Type:
 def kind(expected: Type) -> str | None:
     """`array`, `record` or `enum`, or None for a primitive or a union."""
     return expected["type"] if isinstance(expected, dict) else None
+
+
+def declarations(node: Any) -> Iterator[dict[str, Any]]:
+    """A parameter with the compound types and record fields within it."""
+    if isinstance(node, list):
+        for item in node:
+            yield from declarations(item)
+    elif isinstance(node, dict):
+        yield node
+        yield from declarations([node.get("type"), node.get("items"), node.get("fields")])
 
 
 def spell(expected: Type) -> str:
