@@ -9,10 +9,23 @@ REGISTRY = "127.0.0.1:5000"
 """Inside an engine's namespace, once `publish` has been called."""
 
 
+def hide_engines(folder, but=None):
+    """Fill a folder for the front of PATH, so that the machine's own engines, which would pull, are never used."""
+    folder.mkdir(exist_ok=True)
+    for client in {"docker", "podman", "apptainer", "singularity"} - {but}:
+        (folder / client).write_text("#!/bin/sh\necho 'not part of this test' >&2\nexit 1\n")
+        (folder / client).chmod(0o755)
+    return folder
+
+
 class Engine(Namespace):
     name: str
     """The `type` by which streamflow.yml asks for it."""
     client: str
+
+    def __init__(self):
+        super().__init__()
+        hide_engines(self.folder / "bin", but=self.client)
 
     def load(self, *names):
         """Make images of `tests.services.images` known, as if they had been pulled before."""
