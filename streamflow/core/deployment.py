@@ -135,6 +135,8 @@ class Connector(Plugin, ABC):
 
     outlives_runner: ClassVar[bool] = True
     """Jobs go on when the runner dies, and a resumed run can adopt them."""
+    contained: ClassVar[bool] = False
+    """Its locations are containers that the user chose, which stand in for the image that a tool names."""
     volatile: bool = False
     """Undeploying destroys the filesystems that it does not share with `inner`, so no later run looks there."""
 
