@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -69,11 +69,21 @@ def parse(content: bytes, name: str, error: type[StreamFlowError], *, spellings:
 
 def locate(content: bytes, name: str, path: Sequence[str | int]) -> Source:
     """The line of the key or list item at `path`, or of its nearest ancestor. For errors: it reads the file again."""
-    try:
-        text = decode(content, name, StreamFlowError)
-        return Source(name, _read(text, lambda events: _find(events, [str(part) for part in path])))
-    except (_MistakeError, StreamFlowError):
-        return Source(name)
+    return locator(content, name)(path)
+
+
+def locator(content: bytes, name: str) -> Callable[[Sequence[str | int]], Source]:
+    """`locate` for many paths, at the cost of one."""
+    lines: dict[tuple[str, ...], int] = {}
+    with suppress(_MistakeError, StreamFlowError):
+        lines = _read(decode(content, name, StreamFlowError), _index)
+
+    def find(path: Sequence[str | int]) -> Source:
+        parts = tuple(map(str, path))
+        ancestors = (parts[:length] for length in range(len(parts), -1, -1))
+        return Source(name, next((lines[ancestor] for ancestor in ancestors if ancestor in lines), None))
+
+    return find
 
 
 def decode(content: bytes, name: str, error: type[StreamFlowError]) -> str:
@@ -96,8 +106,9 @@ def _parse_json(text: str, spellings: bool) -> Any:
     def number(spelling: str) -> Any:
         return _scalar(spelling, spellings)
 
-    hook = number if spellings else None
-    data = json.loads(text, object_pairs_hook=mapping, parse_int=hook, parse_float=hook, parse_constant=str)
+    data = json.loads(
+        text, object_pairs_hook=mapping, parse_int=number if spellings else int, parse_float=number, parse_constant=str
+    )
     level = [data]
     for _ in range(MAX_DEPTH):
         children = (parent.values() if isinstance(parent, dict) else parent for parent in level)
@@ -107,8 +118,9 @@ def _parse_json(text: str, spellings: bool) -> Any:
 
 
 def _read(text: str, consume: Callable[[Iterable[Any]], T]) -> T:
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
     from ruamel.yaml.cyaml import CParser  # type: ignore[attr-defined]
+    from ruamel.yaml.error import YAMLError
 
     try:
         return consume(iter(CParser(text.encode()).get_event, None))
@@ -143,6 +155,8 @@ def _scalar(text: str, spellings: bool) -> Any:
                 value = int(digits, 10 if match.lastgroup == "decimal" else 0)
             else:
                 value = float(digits if match.lastgroup == "real" else digits.replace(".", ""))
+                if "e" in text.lower() and value.is_integer() and abs(value) < 2**53:
+                    value = int(value)  # `1e6` is a whole number, and CWL wants it passed on as 1000000.
     return Unquoted(value, text) if spellings and isinstance(value, (int, float)) else value
 
 
@@ -247,18 +261,9 @@ def _line(event: Any) -> int:
     return int(event.start_mark.line) + 1
 
 
-def _find(events: Iterable[Any], path: list[str]) -> int:
-    best, line = -1, 1
-    for here, event in _positions(events):
-        if len(here) > best and here == path[: len(here)]:
-            best, line = len(here), _line(event)
-            if best == len(path):
-                break
-    return line
-
-
-def _positions(events: Iterable[Any]) -> Iterator[tuple[list[str], Any]]:
-    """The event of each key and value, with its path."""
+def _index(events: Iterable[Any]) -> dict[tuple[str, ...], int]:
+    """The line of each key and list item, by path."""
+    lines: dict[tuple[str, ...], int] = {}
     path: list[str] = []
     parents: list[list[Any]] = []  # For each open collection: whether it is a mapping, and how many nodes it has had.
     for event in events:
@@ -271,8 +276,9 @@ def _positions(events: Iterable[Any]) -> Iterator[tuple[list[str], Any]]:
                 parents[-1][1] += 1
                 if not is_mapping or seen % 2 == 0:
                     path[-1] = getattr(event, "value", "") if is_mapping else str(seen)
-            yield path, event
+            lines.setdefault(tuple(path), _line(event))
             if kind.endswith("StartEvent"):
                 path.append("")
                 parents.append([kind == "MappingStartEvent", 0])
                 _check_depth(len(parents), event)
+    return lines

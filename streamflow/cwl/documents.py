@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Sequence
+import logging
+import posixpath
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import unquote, urljoin
 
@@ -11,10 +12,9 @@ from streamflow.core import yamlfile
 from streamflow.core.data import from_uri, to_uri
 from streamflow.core.errors import DocumentError, Source, StreamFlowError, suggest
 from streamflow.core.sources import Sources
+from streamflow.cwl.locations import expand_prefix, is_url
 
 DIRECTIVES = frozenset(("$import", "$include", "$mixin"))
-
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://|file:/")
 
 
 class Text(str):
@@ -23,10 +23,6 @@ class Text(str):
     __slots__ = ("path", "uri")
     uri: str
     path: tuple[str | int, ...]
-
-
-def is_url(text: str) -> bool:
-    return _URL.match(text) is not None
 
 
 def name_of(uri: str) -> str:
@@ -57,14 +53,6 @@ def candidates(scope: str, reference: str) -> Iterator[str]:
     yield name
 
 
-def target(reference: str, base: str) -> tuple[str, str]:
-    """The file and fragment that a reference names. `base` counts if it does not know its own file."""
-    base = getattr(reference, "uri", base)
-    file, _, fragment = reference.partition("#")
-    uri = urljoin(base, file) if file else base
-    return to_uri(name_of(uri)) if uri.startswith("file://") else uri, unquote(fragment)
-
-
 def namespaces_of(node: dict[str, Any]) -> dict[str, str]:
     written = node.get("$namespaces")
     pairs = written.items() if isinstance(written, dict) else ()
@@ -90,6 +78,7 @@ class Documents:
         self._parsed: dict[str, Any] = {}
         self._expanded: dict[tuple[str, str], tuple[Any, int, int]] = {}
         self._names: dict[str, dict[str, tuple[Any, tuple[str | int, ...]]]] = {}
+        self._locators: dict[str, Callable[[Sequence[str | int]], Source]] = {}
         self._importing: list[tuple[str, str]] = []
         self._count = self._repeated = self._deepest = 0
 
@@ -97,13 +86,17 @@ class Documents:
         """Where a string was written, or the first thing in a list or mapping. For errors: it is slow."""
         if isinstance(place, Text):
             name = name_of(place.uri)
-            return yamlfile.locate(self._sources.read(name), name, place.path)
-        if isinstance(place, (dict, list, tuple)):
-            return next(filter(None, map(self.source, place)), None)
-        return None
+            if name not in self._locators:
+                self._locators[name] = yamlfile.locator(self._sources.read(name), name)
+            return self._locators[name](place.path)
+        parts = place.items() if isinstance(place, dict) else place if isinstance(place, (list, tuple)) else ()
+        return next(filter(None, map(self.source, parts)), None)
 
     def error(self, message: str, place: Any, hint: str | None = None) -> StreamFlowError:
         return self._error(message, self.source(place), hint)
+
+    def warn(self, message: str, place: Any, hint: str | None = None) -> None:
+        logging.getLogger("streamflow").warning("%s", self.error(message, place, hint))
 
     def get(self, uri: str, fragment: str = "", asker: Any = None, depth: int = 0) -> Any:
         """A whole file, or the object in it with that `id` or `name`."""
@@ -173,11 +166,32 @@ class Documents:
             raise self.error(f"'{reference}' must hold a mapping", reference)
         return value | mapping
 
+    def expand_prefix(self, name: str, namespaces: Mapping[str, str]) -> str:
+        """The file that a name was written in may add to `namespaces`."""
+        own = self._parsed.get(name.uri) if isinstance(name, Text) and ":" in name else None
+        return expand_prefix(name, {**namespaces, **namespaces_of(own)} if isinstance(own, dict) else namespaces)
+
     def target(self, reference: str, base: str) -> tuple[str, str]:
+        """The file and fragment that a reference names. `base` counts if it does not know its own file."""
+        base = getattr(reference, "uri", base)
+        file, _, fragment = self.expand_prefix(reference, {}).partition("#")
         try:
-            return target(reference, base)
+            uri = urljoin(base, file) if file else base
+            return to_uri(name_of(uri)) if uri.startswith("file://") else uri, unquote(fragment)
         except ValueError as failure:
             raise self.error(f"'{reference}' is not a valid address: {failure}", reference) from None
+
+    def split(self, reference: str) -> tuple[str, str]:
+        """The file and fragment of an absolute path or a URL that the user gave."""
+        if is_url(reference):
+            return self.target(reference, reference)
+        path, fragment = reference, ""
+        if "#" in posixpath.basename(reference):
+            try:
+                self._sources.read(reference)
+            except OSError:
+                path, _, fragment = reference.rpartition("#")
+        return to_uri(posixpath.normpath(path)), fragment
 
     def read(self, uri: str, asker: Any = None) -> bytes:
         name = name_of(uri)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import logging
 from typing import Any
 
 from streamflow.core.errors import UnsupportedError, suggest
 from streamflow.cwl import syntax
 from streamflow.cwl.documents import short_name
-from streamflow.cwl.locations import expand_prefix, resolve
+from streamflow.cwl.locations import resolve
 from streamflow.cwl.model import Requirements
 from streamflow.cwl.parameters import Context, Types
 
@@ -35,27 +34,27 @@ _EXTENSIONS = {
 }
 
 
-def convert(written: Any, context: Context, types: Types, *, required: bool) -> Requirements:
-    """`written` is the list or map as it stands in the document."""
+def convert(owner: dict[str, Any], key: str, context: Context, types: Types) -> Requirements:
+    """`key` is `requirements` or `hints`, and `owner` is the process or step as the parser left it."""
+    required = key == "requirements"
     result: Requirements = {}
-    for label, fields in _entries(written, context, required):
+    for label, fields in _entries(owner, key):
         # A forgotten `$namespaces` must not cost a secret its protection.
-        name = syntax.term(expand_prefix(label, {"cwltool": _CWLTOOL} | context.namespaces))
+        name = syntax.term(context.documents.expand_prefix(label, {"cwltool": _CWLTOOL} | context.namespaces))
         is_extension = name in _EXTENSIONS
         if not (is_extension or name in _STANDARD or (name in _SINCE_V1_1 and context.version != "v1.0")):
             if required:
                 raise _unknown(name, label, context)
             continue
         name = _EXTENSIONS.get(name, name)
-        if name == "WorkReuse" or name == "NetworkAccess":
-            fields = {"enableReuse" if name == "WorkReuse" else "networkAccess": name == "WorkReuse"} | fields
+        if name == "WorkReuse":
+            fields = {"enableReuse": True} | fields  # The parsers leave out this default of the schema.
         try:
             parsed = syntax.parse(fields, name, syntax.VERSIONS[-1] if is_extension else context.version)
         except syntax.SchemaError as mistake:
-            error = context.documents.error(mistake.message, [mistake.place, label], mistake.hint)
             if required or not is_extension or name == "Secrets":
-                raise error from None
-            logging.getLogger("streamflow").warning("%s: ignoring the hint %s: %s", error.source, label, error.message)
+                raise context.documents.error(mistake.message, [mistake.place, label], mistake.hint) from None
+            context.documents.warn(f"ignoring the hint {label}: {mistake.message}", label, mistake.hint)
             continue
         if name == "SchemaDefRequirement":
             types.define(parsed["types"], context)
@@ -66,17 +65,18 @@ def convert(written: Any, context: Context, types: Types, *, required: bool) -> 
     return result
 
 
-def _entries(written: Any, context: Context, required: bool) -> list[tuple[str, dict[str, Any]]]:
+def _entries(owner: dict[str, Any], key: str) -> list[tuple[str, dict[str, Any]]]:
+    written = owner.get(key)
     entries: list[tuple[Any, Any]]
     if isinstance(written, dict):
-        entries = [(key, {} if value is None else value) for key, value in written.items() if not key.startswith("$")]
+        entries = [(name, {} if value is None else value) for name, value in written.items() if name[:1] != "$"]
     else:
         items = written if isinstance(written, list) else [] if written is None else [written]
         entries = [(item.get("class") if isinstance(item, dict) else None, item) for item in items]
     for label, fields in entries:
         if not isinstance(label, str) or not isinstance(fields, dict):
-            message = f"each {'requirement' if required else 'hint'} must be a mapping with a 'class'"
-            raise syntax.SchemaError(message, [label, fields, written])
+            message = f"each of the {key} must be a mapping with a 'class'"
+            raise syntax.SchemaError(message, [label, fields, [field for field in owner if field == key]])
     return entries
 
 

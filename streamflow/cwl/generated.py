@@ -16,8 +16,8 @@ from types import ModuleType
 from typing import Any
 
 _COPIED = ("schema_salad.exceptions", "schema_salad.metaschema", "schema_salad.runtime", "schema_salad.sourceline")
-_UNUSED = ("schema_salad.fetcher", "schema_salad.utils", "rdflib", "urllib.request", "xml.sax")
-"""These serve only to fetch files and ontologies, which the parsers are never asked to do."""
+_UNUSED = ("schema_salad.fetcher", "schema_salad.utils", "rdflib", "tempfile", "urllib.request", "uuid", "xml.sax")
+"""These serve only to fetch files and ontologies, and to invent names for what has none. We use none of that."""
 
 
 class _Unused:
@@ -28,7 +28,7 @@ class _Unused:
 
 
 class _SchemaSalad:
-    def __getattr__(self, name: str) -> ModuleType:
+    def __getattr__(self, name: str) -> Any:
         return private_copy(f"schema_salad.{name}")
 
 

@@ -11,8 +11,8 @@ from streamflow.core.data import to_uri
 from streamflow.core.errors import InputError, Source
 from streamflow.core.sources import Sources
 from streamflow.core.values import is_entry
-from streamflow.cwl.documents import DIRECTIVES, Documents, is_url, name_of, namespaces_of
-from streamflow.cwl.locations import resolve
+from streamflow.cwl.documents import DIRECTIVES, Documents, name_of, namespaces_of
+from streamflow.cwl.locations import is_url, resolve
 from streamflow.cwl.model import Process, Type
 from streamflow.cwl.parameters import as_list
 

@@ -1,6 +1,6 @@
 """From a CWL file to a checked `Process`.
 
-Each document is first turned into a `Definition`, once. A process is then made for each setting that it is used in,
+Each document is first turned into a definition, once. A process is then made for each setting that it is used in,
 with the requirements and hints that it inherits there.
 """
 
@@ -13,11 +13,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from streamflow.core.data import to_uri
 from streamflow.core.errors import DocumentError, Source, UnsupportedError, suggest
 from streamflow.core.sources import Sources
 from streamflow.cwl import features, syntax
-from streamflow.cwl.documents import Documents, descend, is_url, name_of, namespaces_of, plain, scoped, short_name
+from streamflow.cwl.documents import Documents, descend, name_of, namespaces_of, plain, scoped, short_name
 from streamflow.cwl.model import CommandLineTool, ExpressionTool, Process, Requirements, Workflow, WorkflowStep
 from streamflow.cwl.parameters import Context, Types, as_list, documentation
 from streamflow.cwl.wiring import Wiring
@@ -39,62 +38,53 @@ def load(reference: str, sources: Sources, requirements: Sequence[dict[str, Any]
 
     `requirements` are a job file's `cwl:requirements`, which override those of the process.
     """
-    loader = Loader(sources)
-    try:
-        definition = loader.root(reference)
-        overrides = features.convert(
-            list(requirements), replace(definition.context, version="v1.2"), loader.types, required=True
-        )
-    except syntax.SchemaError as mistake:
-        source = loader.documents.source(mistake.place) or Source(reference)
-        raise DocumentError(mistake.message, source, mistake.hint) from None
-    except RecursionError:
-        raise DocumentError("types or workflows are nested too deeply", Source(reference)) from None
-    definition.process.requirements |= overrides
-    return _instantiate(definition, {}, {})
+    return _Loader(sources).load(*Documents(sources).split(reference), requirements)
+
+
+def load_all(reference: str, sources: Sources) -> list[Process]:
+    """For validation: the process that `load` gives, or each one of a packed document that has no main one."""
+    loader = _Loader(sources)
+    uri, fragment = loader.documents.split(reference)
+    document = loader.documents.get(uri)
+    names = _graph(document) if not fragment and isinstance(document, dict) and "$graph" in document else {}
+    return [loader.load(uri, name, ()) for name in (names if names and "main" not in names else [fragment])]
 
 
 @dataclass(eq=False)
-class Definition:
+class _Definition:
     """A process as it is written: with its own requirements and hints only."""
 
     process: Process
     context: Context
-    steps: dict[str, tuple[Definition, Requirements]] = field(default_factory=dict)
+    steps: dict[str, tuple[_Definition, Requirements]] = field(default_factory=dict)
     """What each step runs, and the step's own hints."""
     size: int = 1
     height: int = 0
     instances: list[Process] = field(default_factory=list)
 
 
-class Loader:
+class _Loader:
     def __init__(self, sources: Sources) -> None:
         self.documents = Documents(sources)
         self.types = Types()
-        self._sources = sources
-        self._definitions: dict[int, Definition] = {}
+        self._definitions: dict[int, _Definition] = {}
         self._open: list[int] = []
         self._folder = ""
 
-    def root(self, reference: str) -> Definition:
-        if is_url(reference):
-            uri, fragment = self.documents.target(reference, reference)
-        else:
-            path, fragment = reference, ""
-            if "#" in posixpath.basename(reference) and not self._exists(reference):
-                path, _, fragment = reference.rpartition("#")
-            uri = to_uri(posixpath.normpath(path))
+    def load(self, uri: str, fragment: str, requirements: Sequence[dict[str, Any]]) -> Process:
         self._folder = posixpath.dirname(uri)
-        return self._referenced(uri, fragment, None)
-
-    def _exists(self, path: str) -> bool:
         try:
-            self._sources.read(path)
-        except OSError:
-            return False
-        return True
+            definition = self._referenced(uri, fragment, None)
+            job, context = {"requirements": list(requirements)}, replace(definition.context, version="v1.2")
+            definition.process.requirements |= features.convert(job, "requirements", context, self.types)
+        except syntax.SchemaError as mistake:
+            source = self.documents.source(mistake.place) or Source(name_of(uri))
+            raise DocumentError(mistake.message, source, mistake.hint) from None
+        except RecursionError:
+            raise DocumentError("types or workflows are nested too deeply", Source(name_of(uri))) from None
+        return _instantiate(definition, {}, {})
 
-    def _referenced(self, uri: str, fragment: str, asker: Any) -> Definition:
+    def _referenced(self, uri: str, fragment: str, asker: Any) -> _Definition:
         """A process that stands alone in a file or in its `$graph`, and so goes by that file's version."""
         document = self.documents.get(uri, asker=asker)
         whole = Source(name_of(uri))
@@ -118,13 +108,13 @@ class Loader:
         context = Context(self.documents, uri, "", str(syntax.term(version)), namespaces_of(document))
         return self._define(node, context, asker, document)
 
-    def _define(self, node: dict[str, Any], outer: Context, asker: Any, document: Any = None) -> Definition:
+    def _define(self, node: dict[str, Any], outer: Context, asker: Any, document: Any = None) -> _Definition:
         """`document` is None for a process that is written inside a step."""
         if id(node) in self._open:
             raise self.documents.error(f"the workflow '{asker}' runs itself", asker)
         if id(node) not in self._definitions and len(self._open) <= MAX_NESTING:
             self._open.append(id(node))
-            definition = self._definitions[id(node)] = self._build(node, outer)
+            definition = self._definitions[id(node)] = self._build(node, self._class(node, outer, asker), outer)
             self._open.pop()
             if document is not None and outer.version == "v1.0":
                 definition.process.hints = _V1_0_HINTS | definition.process.hints
@@ -135,8 +125,7 @@ class Loader:
             raise self.documents.error(f"workflows nest deeper than the limit of {MAX_NESTING} levels", asker)
         return self._definitions[id(node)]
 
-    def _build(self, node: dict[str, Any], outer: Context) -> Definition:
-        kind = self._class(node, outer)
+    def _build(self, node: dict[str, Any], kind: str, outer: Context) -> _Definition:
         fields = syntax.parse(node, kind, outer.version)
         uri = getattr(node["class"], "uri", outer.uri)
         scope = outer.scope if uri == outer.uri else ""
@@ -149,24 +138,25 @@ class Loader:
             "namespaces": context.namespaces,
             "doc": documentation(fields["doc"]) if "doc" in fields else None,
             "locator": lambda path: self.documents.source(descend(node, path)),
-            "requirements": features.convert(fields.get("requirements"), context, self.types, required=True),
-            "hints": features.convert(fields.get("hints"), context, self.types, required=False),
+            "requirements": features.convert(fields, "requirements", context, self.types),
+            "hints": features.convert(fields, "hints", context, self.types),
         }
         if kind == "CommandLineTool":
             self._desugar_streams(fields, context)
         self.types.define([parameter.get("type") for parameter in fields["inputs"] + fields["outputs"]], context)
         common["inputs"] = self.types.parameters(fields["inputs"], context, is_input=True)
         common["outputs"] = self.types.parameters(fields["outputs"], context, is_input=False)
+        self._check_secrets(node, common)
         if kind == "Workflow":
             return self._workflow(fields, context, common)
         if kind == "ExpressionTool":
-            return Definition(ExpressionTool(**common, expression=str(fields["expression"])), context)
-        return Definition(_tool(fields, common) if kind == "CommandLineTool" else Process(**common), context)
+            return _Definition(ExpressionTool(**common, expression=str(fields["expression"])), context)
+        return _Definition(_tool(fields, common) if kind == "CommandLineTool" else Process(**common), context)
 
-    def _class(self, node: dict[str, Any], context: Context) -> str:
+    def _class(self, node: dict[str, Any], context: Context, asker: Any) -> str:
         written = node.get("class")
         if not isinstance(written, str):
-            raise syntax.SchemaError("'class' is missing or is not text", node, suggest("", _CLASSES))
+            raise syntax.SchemaError("'class' is missing or is not text", [node, asker], suggest("", _CLASSES))
         kind = str(syntax.term(written))
         if kind.endswith("ProcessGenerator"):
             raise UnsupportedError(f"{written} is not supported", self.documents.source(written))
@@ -175,6 +165,14 @@ class Loader:
         if kind == "Operation" and context.version != "v1.2":
             raise syntax.SchemaError(f"CWL {context.version} has no Operation", written, "It needs 'cwlVersion: v1.2'.")
         return kind
+
+    def _check_secrets(self, node: dict[str, Any], common: dict[str, Any]) -> None:
+        names = [parameter["name"] for parameter in common["inputs"]]
+        for key in ("requirements", "hints"):
+            for secret in common[key].get("Secrets", {}).get("secrets", ()):
+                if secret not in names:
+                    message = f"the secret '{secret}' is not an input, so it hides nothing"
+                    self.documents.warn(message, descend(node, [key]), suggest(secret, names))
 
     def _desugar_streams(self, fields: dict[str, Any], context: Context) -> None:
         for parameter in fields["inputs"]:
@@ -193,14 +191,14 @@ class Loader:
                 fields.setdefault(stream, hashlib.sha1(identity.encode(errors="replace")).hexdigest())
                 parameter.update(type="File", outputBinding={"glob": fields[stream]})
 
-    def _workflow(self, fields: dict[str, Any], context: Context, common: dict[str, Any]) -> Definition:
+    def _workflow(self, fields: dict[str, Any], context: Context, common: dict[str, Any]) -> _Definition:
         workflow = Workflow(**common, steps=[], links={})
-        definition = Definition(workflow, context)
+        definition = _Definition(workflow, context)
         wiring = Wiring(context, fields["inputs"], workflow.inputs)
         for written in fields["steps"]:
             inner = replace(context, scope=scoped(context.scope, written["id"]))
-            requirements = features.convert(written.get("requirements"), inner, self.types, required=True)
-            hints = features.convert(written.get("hints"), inner, self.types, required=False)
+            requirements = features.convert(written, "requirements", inner, self.types)
+            hints = features.convert(written, "hints", inner, self.types)
             run = self._run(written, inner)
             step = wiring.declare(written, run.process)
             step.requirements = requirements
@@ -217,7 +215,7 @@ class Loader:
             workflow.links[name] = wiring.link(written, "outputSource", output["type"], f"the output '{name}'")
         return definition
 
-    def _run(self, step: dict[str, Any], context: Context) -> Definition:
+    def _run(self, step: dict[str, Any], context: Context) -> _Definition:
         run = step["run"]
         if isinstance(run, str):
             return self._referenced(*self.documents.target(run, context.uri), run)
@@ -248,7 +246,7 @@ def _tool(fields: dict[str, Any], common: dict[str, Any]) -> CommandLineTool:
 
 
 def _instantiate(
-    definition: Definition, requirements: Requirements, hints: Requirements, ontologies: Sequence[str] = ()
+    definition: _Definition, requirements: Requirements, hints: Requirements, ontologies: Sequence[str] = ()
 ) -> Process:
     own = definition.process
     requirements, hints = requirements | own.requirements, hints | own.hints

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, unquote, urljoin
 
 from streamflow.core.data import LOCAL, from_uri, to_uri
 from streamflow.core.values import Entry
-from streamflow.cwl.documents import is_url
+
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://|file:/")
 
 
 def resolve(value: Any, base_uri: str, namespaces: Mapping[str, str] | None = None) -> Any:
@@ -24,7 +26,7 @@ def resolve(value: Any, base_uri: str, namespaces: Mapping[str, str] | None = No
         return str(value) if isinstance(value, str) else value
     result = {str(key): resolve(item, base_uri, namespaces) for key, item in value.items()}
     if result.get("class") in ("File", "Directory"):
-        _place(result, value, base_uri)
+        _place(result, value, base_uri, namespaces or {})
         if namespaces and isinstance(result.get("format"), str):
             result["format"] = expand_prefix(result["format"], namespaces)
     return result
@@ -35,14 +37,18 @@ def expand_prefix(name: str, namespaces: Mapping[str, str]) -> str:
     return namespaces[prefix] + rest if colon and prefix in namespaces else str(name)
 
 
-def _place(entry: Entry, written: Entry, base: str) -> None:
+def is_url(text: str) -> bool:
+    return _URL.match(text) is not None
+
+
+def _place(entry: Entry, written: Entry, base: str, namespaces: Mapping[str, str]) -> None:
     location, path = written.get("location"), written.get("path")
     reference = path if location is None else location
     if reference is None or (isinstance(location, str) and location.startswith("_:")):
         entry.pop("location", None)
     elif isinstance(reference, str) and reference:
-        is_encoded = location is not None or is_url(reference)
-        entry["location"] = _absolute(str(reference), is_encoded, getattr(reference, "uri", base))
+        name = str(reference) if location is None else expand_prefix(reference, namespaces)
+        entry["location"] = _absolute(name, location is not None, getattr(reference, "uri", base))
     else:
         entry["location"] = reference
     entry.pop("path", None)

@@ -8,7 +8,7 @@ from typing import Any
 
 from streamflow.core.errors import UnsupportedError, suggest
 from streamflow.cwl.documents import Documents, candidates, plain, scoped, short_name
-from streamflow.cwl.locations import expand_prefix, resolve
+from streamflow.cwl.locations import resolve
 from streamflow.cwl.model import Parameter, Type
 
 PRIMITIVES = ("null", "boolean", "int", "long", "float", "double", "string", "File", "Directory", "Any")
@@ -50,17 +50,19 @@ class Types:
 
     def parameters(self, written: list[dict[str, Any]], context: Context, *, is_input: bool) -> list[Parameter]:
         """The inputs or outputs of a process, or the fields of a record."""
-        result: dict[str, Parameter] = {}
+        result: list[Parameter] = []
+        names = set()
         for fields in written:
             identifier = fields["id"] if "id" in fields else fields["name"]
             name = short_name(identifier)
-            if name in result:
-                raise context.documents.error(f"'{name}' is declared twice", identifier)
+            if name in names:
+                context.documents.warn(f"'{name}' is declared twice", identifier)
+            names.add(name)
             if "type" not in fields:
                 raise context.documents.error(f"'{name}' has no type", identifier)
             type_ = self._convert(fields["type"], identifier, context, is_input)
-            result[name] = {"name": name, "type": type_} | _details(fields, context, is_input)
-        return list(result.values())
+            result.append({"name": name, "type": type_} | _details(fields, context, is_input))
+        return result
 
     def _convert(self, type_: Any, owner: str, context: Context, is_input: bool) -> Type:
         if isinstance(type_, list):
@@ -118,7 +120,7 @@ def _schemas(type_: Any) -> Iterator[dict[str, Any]]:
 
 def _symbol(symbol: str, context: Context) -> str:
     """Packing turns a symbol into an identifier, `#main/mode/fast`. One that is not an identifier stays whole."""
-    file, mark, name = expand_prefix(symbol, context.namespaces).partition("#")
+    file, mark, name = context.documents.expand_prefix(symbol, context.namespaces).partition("#")
     is_identifier = (mark and name and (not file or "." in file)) or "://" in file
     return short_name(f"{file}{mark}{name}") if is_identifier else str(symbol)
 
@@ -133,7 +135,7 @@ def _details(fields: dict[str, Any], context: Context, is_input: bool) -> Parame
     if "default" in fields:
         details["default"] = resolve(fields["default"], context.uri, context.namespaces)
     if "format" in fields:
-        formats = [expand_prefix(name, context.namespaces) for name in as_list(fields["format"])]
+        formats = [context.documents.expand_prefix(name, context.namespaces) for name in as_list(fields["format"])]
         details["format"] = formats if isinstance(fields["format"], list) else formats[0]
     if "secondaryFiles" in fields:
         patterns = [{"pattern": one} if isinstance(one, str) else one for one in as_list(fields["secondaryFiles"])]

@@ -7,6 +7,7 @@ no cascade follows. And results are plain mappings that hold just the fields whi
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -40,12 +41,7 @@ class _MismatchError(Exception):
 
 def term(name: str) -> str:
     """A word of CWL's vocabulary without its optional prefix."""
-    return _CWL.sub("", name) if ":" in name else name
-
-
-def knows(version: str, name: str) -> bool:
-    """Whether that version has a class of that name."""
-    return hasattr(getattr(_parser(version), f"{name}Loader", None), "classtype")
+    return _CWL.sub("", name) if _CWL.match(name) else name
 
 
 def parse(node: dict[str, Any], name: str, version: str) -> dict[str, Any]:
@@ -71,14 +67,15 @@ def _parser(version: str) -> Any:
             raise parser.ValidationException("")
         try:
             return _load(node, loader.classtype, version, lambda fields: loader.classtype.fromDoc(fields, "", options))
+        except SchemaError as mistake:
+            mistake.place = [mistake.place, node]  # An empty mapping or a number has no place of its own.
+            raise
         except parser.ValidationException as failure:
             # All that is left for the parser itself to find is a missing field.
             missing = re.search(r"missing (?:required field `)?(\w+)", str(failure))
             raise SchemaError(f"the field '{missing[1]}' is missing" if missing else str(failure), node) from None
 
-    parser._expand_url = lambda name, base, options, scoped=False, is_term=False, _=None: (
-        term(name) if is_term else name
-    )
+    parser._expand_url = lambda name, *_, **__: term(name)
     parser._load_field = load_field
     parser._RecordLoader.load = load_record
     return parser
@@ -96,8 +93,11 @@ def _load(node: dict[str, Any], record: Any, version: str, construct: Callable[[
     if record.__name__ in ("File", "Directory"):
         return node
     fields, kept = {}, {}
-    for key, value in node.items():
+    for written, value in node.items():
+        key = term(written)
         if key not in record.attrs:
+            if key == "None":  # The parsers' name for the value of a step that is no mapping.
+                raise SchemaError("a step must be a mapping with 'run', 'in' and 'out'", node)
             # cwltool allows identifiers, directives and the fields of other vocabularies on any object.
             if not (key in ("id", "name") or key.startswith(("$", "@")) or ":" in key):
                 raise _unknown_field(key, record, version)
@@ -123,8 +123,8 @@ def _unknown_field(key: str, record: Any, version: str) -> SchemaError:
 def _wrong_value(fields: dict[str, Any], value: Any, loader: Any) -> SchemaError:
     key = next((key for key in fields if fields[key] is value), None)
     key = key or next((key for key in fields if _holds(fields[key], value)), None)
-    found = {dict: "this mapping", list: "this list"}.get(type(value), repr(value).lower()[:60])
-    found = repr(value[:60]) if isinstance(value, str) else "null" if value is None else found
+    found = "this mapping" if isinstance(value, dict) else "this list" if isinstance(value, list) else None
+    found = found or (repr(value[:60]) if isinstance(value, str) else json.dumps(value))
     expected = list(dict.fromkeys(_expected(loader)))
     words = [word.strip("'") for word in expected if word.startswith("'")]
     if isinstance(value, str) and words:
@@ -133,6 +133,8 @@ def _wrong_value(fields: dict[str, Any], value: Any, loader: Any) -> SchemaError
         kinds = [kind for kind in expected if "text" not in expected or not kind.startswith("'")]
         hint = f"Expected {' or '.join(kinds)}."
     place = [value if isinstance(value, Text) else key, value, fields]
+    if value is None and key is None:
+        hint = "Fill in the empty entry. The type null needs quotes: 'null'."
     return SchemaError(f"{found} is not valid" + (f" for '{key}'" if key else " here"), place, hint)
 
 

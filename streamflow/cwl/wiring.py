@@ -10,6 +10,7 @@ from streamflow.cwl.documents import candidates, plain, scoped, short_name
 from streamflow.cwl.locations import resolve
 from streamflow.cwl.model import Link, Parameter, Process, StepInput, Type, WorkflowStep
 from streamflow.cwl.parameters import Context, as_list
+from streamflow.cwl.typecheck import spell
 
 Fields = dict[str, Any]
 
@@ -79,12 +80,16 @@ class Wiring:
     def _connect(self, step: WorkflowStep, fields: Fields) -> None:
         wanted = {parameter["name"]: parameter for parameter in step.run.inputs}
         entries = {short_name(entry["id"]): entry for entry in fields["in"]}
+        for name in [name for name in entries if name not in wanted and not _is_used(name, step, fields)]:
+            # A spare input is a usual way to make a step wait. But a misspelt one silently loses its value.
+            hint = suggest(name, wanted.keys() - entries.keys())
+            if hint and hint.startswith("Did you mean"):
+                message = f"the process of step '{step.name}' has no input '{name}', so its value is not used"
+                self._context.documents.warn(message, entries[name]["id"], hint)
         for name, parameter in wanted.items():
             if name not in entries and "default" not in parameter and "null" not in as_list(parameter["type"]):
-                spare = [other for other in entries if other not in wanted]
-                place = entries[spare[0]]["id"] if len(spare) == 1 else fields["id"]
-                hint = f"Its process has no input '{spare[0]}'. Did you mean '{name}'?" if len(spare) == 1 else None
-                raise self._error(f"step '{step.name}' leaves the required input '{name}' unconnected", place, hint)
+                message = f"step '{step.name}' leaves the required input '{name}' unconnected"
+                raise self._error(message, fields["id"], f"Add '{name}' to its 'in'.")
         for name, entry in entries.items():
             is_checked = name in wanted and "valueFrom" not in entry
             sink = _array(wanted[name]["type"], step.scatter.count(name)) if is_checked else "Any"
@@ -114,8 +119,9 @@ class Wiring:
             else:
                 readings = [delivered] if isinstance(fields[key], list) else [delivered, type_]
             if not any(_fits(reading, sink) for reading in readings):
-                message = f"'{source}' gives {_spell(readings[0])}, but {label} takes {_spell(sink)}"
-                raise self._error(message, reference)
+                message = f"'{source}' gives {spell(readings[0])}, but {label} takes {spell(sink)}"
+                given, wanted = _spell_fields(type_), _spell_fields(sink)
+                raise self._error(message, reference, given and wanted and f"Fields given: {given}. Taken: {wanted}.")
         return Link(sources, merge, pick)
 
     def _source(self, reference: str) -> str:
@@ -130,6 +136,12 @@ class Wiring:
         if step in self._steps and any(port["name"] == output for port in self._steps[step][0].run.outputs):
             hint = f"Add '{output}' to the 'out' of step '{step}'."
         raise self._error(f"'{name}' is neither an input of the workflow nor an output of a step", reference, hint)
+
+
+def _is_used(name: str, step: WorkflowStep, fields: Fields) -> bool:
+    """Whether a step has its own use for an input that its process does not take."""
+    expressions = [step.when or "", *(entry.get("valueFrom", "") for entry in fields["in"])]
+    return name in step.scatter or any(name in expression for expression in expressions)
 
 
 def _array(items: Type, depth: int = 1) -> Type:
@@ -150,6 +162,16 @@ def _merged(type_: Type, merge: str | None) -> Type:
     return type_ if merge is None else _array(type_ if merge == "merge_nested" else _items(type_))
 
 
+def _spell_fields(type_: Type) -> str | None:
+    """The fields of the first record in a type."""
+    for member in as_list(type_):
+        if isinstance(member, dict) and "fields" in member:
+            return ", ".join(f"{field['name']} ({spell(field['type'])})" for field in member["fields"])
+        if _is_array(member):
+            return _spell_fields(member["items"])
+    return None
+
+
 def _fits(source: Type, sink: Type) -> bool:
     """Whether some value of `source` may suit `sink`. Whether each does is checked when it arrives."""
     if source is sink or "Any" in (source, sink):
@@ -168,14 +190,3 @@ def _fits(source: Type, sink: Type) -> bool:
         given = {field["name"]: field["type"] for field in source["fields"]}
         return all(_fits(given.get(field["name"], "null"), field["type"]) for field in sink["fields"])
     return source["type"] == "enum" or _fits(source["items"], sink["items"])
-
-
-def _spell(type_: Type) -> str:
-    if isinstance(type_, list):
-        return " or ".join(dict.fromkeys(map(_spell, type_)))
-    if _is_array(type_):
-        items = _spell(type_["items"])
-        return f"({items})[]" if " or " in items else f"{items}[]"
-    if isinstance(type_, dict) and type_["type"] == "record":
-        return f"record {{{', '.join(field['name'] for field in type_['fields'])}}}"
-    return type_ if isinstance(type_, str) else "enum"
