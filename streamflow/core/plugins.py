@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from streamflow.core.errors import ConfigError, Source, suggest
 
 if TYPE_CHECKING:
-    from importlib.metadata import EntryPoint, EntryPoints
+    from importlib.metadata import EntryPoint
 
 Kind = Literal["connectors", "binding_filters", "scheduling_policies", "checkpoint_managers", "failure_managers"]
 
@@ -29,15 +29,11 @@ class PluginSettings:
 
 
 @cache
-def _entry_points() -> EntryPoints:
+def installed(kind: Kind) -> dict[str, EntryPoint]:
     # Reading every installed package's metadata is slow, so a run that names no type never gets here.
     from importlib.metadata import entry_points
 
-    return entry_points()
-
-
-def installed(kind: Kind) -> dict[str, EntryPoint]:
-    return {entry.name: entry for entry in _entry_points().select(group=f"streamflow.{kind}")}
+    return {entry.name: entry for entry in entry_points(group=f"streamflow.{kind}")}
 
 
 def load(kind: Kind, name: str, source: Source | None = None) -> Any:

@@ -32,7 +32,7 @@ class Secrets(logging.Filter):
 
     def add(self, value: Any) -> None:
         """Treat every text in `value` as secret."""
-        if isinstance(value, str) and value and value not in self._tokens:
+        if isinstance(value, str) and value and value not in self._tokens and _MARK not in value:
             # A slow hash, because passwords are short enough to guess from a fast one.
             digest = hashlib.scrypt(os.fsencode(value), salt=self.salt.encode(), n=2**14, r=8, p=1, dklen=16)
             self._tokens[value] = f"{_MARK}{digest.hex()}\0"

@@ -13,7 +13,7 @@ from streamflow.store.writer import Recorder
 UNCHECKED = -1
 
 
-class Superseded(Exception):  # noqa: N818
+class Superseded(Exception):
     """The artifact's producer ran again and made other bytes, so nothing may be built on this version."""
 
 
@@ -120,12 +120,12 @@ class Artifacts:
         self._copies[digest] = [*others, replica]
         self._recorder.put(CopyRow(to_uri(replica.path, replica.filesystem), digest, replica.stamp))
 
-    def update(self, artifact: Artifact, replica: Replica, node: Node) -> None:
-        """A tool changed `replica` in place: from now on the artifact is that content, and is nowhere else."""
+    def update(self, artifact: Artifact, node: Node) -> None:
+        """A tool changed the artifact where it lies, so its other replicas no longer hold it."""
+        home = Replica(artifact.home.filesystem, artifact.home.path, node.stamp(), self.epoch)
         for copy in self._copies.get(artifact.digest or "", ()):
-            if copy.path == replica.path:
-                copy.seen, copy.missed = UNCHECKED, self.epoch
-        artifact.node, artifact.home, artifact.digest = node, replica, node.digest()
+            copy.seen = UNCHECKED  # It may be the same file, as another host sees it.
+        artifact.node, artifact.home, artifact.digest = node, home, node.digest()
         for inner in [other for other in self if other.parent is artifact]:
             del self._by_location[inner.location]
 

@@ -99,13 +99,27 @@ class DataManager:
         self.artifacts.add_copy(data.digest, Replica(LOCAL, path, node.stamp(), epoch))
         return True
 
+    def bytes_held(self) -> dict[str, int]:
+        """What this run's work folders hold of its artifacts, by filesystem."""
+        own = f"/{self.deployments.context.run_id}/"
+        sizes = {
+            (replica.filesystem, replica.path): artifact.node.size
+            for artifact in self.artifacts
+            for replica, inside in self.artifacts.replicas(artifact)
+            if own in replica.path and replica.missed <= replica.seen and not (artifact.parent or inside)
+        }
+        totals: dict[str, int] = {}
+        for (filesystem, _), size in sizes.items():
+            totals[filesystem] = totals.get(filesystem, 0) + size
+        return totals
+
     async def drop(self, artifacts: Sequence[Artifact]) -> None:
         """Delete artifacts from where they were made, and from where this run sent them."""
         doomed: dict[str, list[str]] = {}
         for artifact in artifacts:
             for replica, _ in self.artifacts.replicas(artifact):
                 if f"/{self.deployments.context.run_id}/" in replica.path and replica.seen != UNCHECKED:
-                    replica.seen = UNCHECKED
+                    replica.seen, replica.missed = UNCHECKED, self.artifacts.epoch
                     doomed.setdefault(replica.filesystem, []).append(replica.path)
         for name, paths in doomed.items():
             if filesystem := await self.deployments.filesystem(name):

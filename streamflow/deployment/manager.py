@@ -37,11 +37,13 @@ class Deployments:
         self._filesystems: dict[str, Filesystem] = {LOCAL: self.local}
         self._routes: dict[str, Target] = {}
 
-    def remember(self, folders: Sequence[FolderRow]) -> None:
+    def remember(self, folders: Sequence[FolderRow], undeployed: Sequence[str]) -> None:
         """Learn from an earlier run's record how to reach the filesystems that it left data on."""
         for row in folders:
-            if row.deployment in self.settings:
-                self._routes.setdefault(from_uri(row.uri)[0], Target(row.deployment, row.service))
+            name = from_uri(row.uri)[0]
+            if row.deployment in self.settings and name not in undeployed:
+                self._routes.setdefault(name, Target(row.deployment, row.service))
+                self._recorder.put(row._replace(purpose="work" if row.uri.endswith(self.context.run_id) else "input"))
 
     async def start_eager(self) -> None:
         await settle(self.connector(name) for name, settings in self.settings.items() if not settings.lazy)

@@ -77,7 +77,7 @@ class DefaultCheckpointManager(CheckpointManager):
                         break
                 del self._offers[digest]
         finally:
-            self._workers.discard(asyncio.current_task())  # type: ignore[arg-type]
+            self._workers.discard(asyncio.current_task())
 
     async def _keep(self, data: DataLocation) -> None:
         folder = f"{self.checkpoint_dir}/{data.digest[:2]}/{data.digest}"

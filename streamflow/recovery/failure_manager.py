@@ -49,8 +49,9 @@ class RollbackFailureManager(DummyFailureManager):
         repeats = 1 + len(list(takewhile(exception.summary.__eq__, reversed(job.causes))))
         if self.max_retries is None and repeats >= _IDENTICAL_FAILURES:
             delay = max(delay, min(2 ** (repeats - _IDENTICAL_FAILURES), _LONGEST_BACK_OFF))
-            logger.warning(
-                "%s has failed in the same way %d times, and max_retries sets no limit. Next try in %g s.",
-                *(job.name, repeats, delay),
-            )
+            logger.warning("%s has failed %d times in the same way, and max_retries sets no limit.", job.name, repeats)
+        where = f" on {job.location}" if job.location else ""
+        budget = "" if self.max_retries is None else f" of {self.max_retries}"
+        when = f" in {delay:g} s" if delay else ""
+        logger.warning("%s%s: %s. Retry %d%s%s.", job.name, where, exception.summary, job.retries + 1, budget, when)
         await asyncio.sleep(delay)

@@ -14,8 +14,8 @@ CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT);
 CREATE TABLE sources (name TEXT PRIMARY KEY, content BLOB, kind TEXT);
 CREATE TABLE steps (path TEXT PRIMARY KEY, position INTEGER, parts TEXT, needs TEXT);
 CREATE TABLE tallies (step TEXT PRIMARY KEY, counts TEXT);
-CREATE TABLE jobs (name TEXT PRIMARY KEY, step TEXT, key TEXT, status TEXT, inputs TEXT, result TEXT, causes TEXT,
-    reason TEXT);
+CREATE TABLE jobs (name TEXT PRIMARY KEY, step TEXT, key TEXT, status TEXT, inputs TEXT, result TEXT, origin TEXT,
+    causes TEXT, reason TEXT);
 CREATE TABLE long_values (digest TEXT PRIMARY KEY, value TEXT);
 CREATE TABLE attempts (job TEXT, number INTEGER, id TEXT, key TEXT, status TEXT, location TEXT, folder TEXT,
     submitted REAL, started REAL, ended REAL, detail TEXT, PRIMARY KEY (job, number));
@@ -43,7 +43,8 @@ class SourceRow(NamedTuple):
     name: str
     content: bytes
     kind: str
-    """`document` (read by a parser), or `file`, `program` or `folder` (named by a document as a default)."""
+    """`config` (streamflow.yml or a template), `document` (CWL), or `file`, `program` or `folder` (named by a
+    document, as a default say)."""
 
 
 class StepRow(NamedTuple):
@@ -58,7 +59,7 @@ class StepRow(NamedTuple):
 class TallyRow(NamedTuple):
     step: str
     counts: str
-    """JSON: how many of its jobs have each status, and how many were `retried`."""
+    """JSON: how many of its jobs have each status, how many are `expected`, and how often they were `retried`."""
 
 
 class JobRow(NamedTuple):
@@ -71,6 +72,8 @@ class JobRow(NamedTuple):
     """JSON: by port, with digests in place of locations. `{"$value": digest}` refers to `long_values`."""
     result: str | None
     """JSON: see `engine.results.Result`. A job that is being made again keeps its last one."""
+    origin: str | None
+    """The execution that gave the result, in whichever run: `RUN_ID JOB_NAME ATTEMPT`."""
     causes: str | None
     """JSON: why each charged re-execution was needed."""
     reason: str | None
@@ -134,7 +137,7 @@ class FolderRow(NamedTuple):
     deployment: str
     service: str | None
     purpose: str
-    """`work` if the run made it and owns all beneath it; `input` if it is the user's."""
+    """`work` if the run made it and owns all beneath it; `input` if it is the user's, or an earlier run's."""
 
 
 Row = (

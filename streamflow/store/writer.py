@@ -10,6 +10,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
 from dataclasses import asdict, replace
 from itertools import chain
 from typing import Any
@@ -17,7 +18,6 @@ from typing import Any
 from streamflow.core.errors import StreamFlowError, UsageError
 from streamflow.store.format import CANCEL_REQUEST, DATABASE, SCHEMA, TABLES, VERSION, FactRow, Row
 from streamflow.store.header import HEARTBEAT_SECONDS, Header, Lease
-from streamflow.store.reader import Record
 
 logger = logging.getLogger("streamflow")
 
@@ -47,6 +47,12 @@ class Recorder:
     async def flush(self) -> None:
         """Wait until all that was put is on disk."""
 
+    def create(self, header: Header, rows: Iterable[Row]) -> None:
+        """Begin the record of a new run."""
+
+    def take_over(self, held: Lease, header: Header) -> None:
+        """Continue the record of a run whose runner has gone, unless another has done so since `held` was read."""
+
     def start(self, stop_run: Callable[[str], None]) -> None:
         """`stop_run` is called, from any thread, with the status that someone else wants this run to end in."""
 
@@ -59,45 +65,41 @@ class DatabaseRecorder(Recorder):
 
     folder: str
 
-    def __init__(self, folder: str, lease: Lease) -> None:
+    def __init__(self, folder: str) -> None:
+        """Rows wait in memory until `create` or `take_over`, so a run that is refused leaves no record."""
         self.folder = folder
-        self._lease = lease
-        self._database = _connect(os.path.join(folder, DATABASE))
+        self._lease = Lease.take()
         self._pending: list[Row | asyncio.Future[None]] = []
         self._wake = threading.Event()
         self._closing = False
         self._error: Exception | None = None
         self._thread: threading.Thread | None = None
 
-    @classmethod
-    def create(cls, records: str, header: Header, rows: Iterable[Row]) -> DatabaseRecorder:
-        folder, lease = os.path.join(records, header.id), Lease.take()
+    def create(self, header: Header, rows: Iterable[Row]) -> None:
         # Built under another name, so that a run is never seen, or left by a crash, without its snapshot.
-        path = os.path.join(folder, f"{DATABASE}.new")
+        path = os.path.join(self.folder, f"{DATABASE}.new")
         try:
-            make_private_folder(folder)
+            make_private_folder(self.folder)
             os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-            database = _connect(path)
-            database.executescript(f"PRAGMA journal_mode = OFF; BEGIN; PRAGMA user_version = {VERSION}; {SCHEMA}")
-            _insert(database, [fact("header", asdict(header)), fact("lease", asdict(lease)), *rows])
-            database.execute("COMMIT")
-            database.close()
-            os.rename(path, os.path.join(folder, DATABASE))
+            with closing(_connect(path)) as database:
+                database.executescript(f"PRAGMA journal_mode = OFF; BEGIN; PRAGMA user_version = {VERSION}; {SCHEMA}")
+                _insert(database, [fact("header", asdict(header)), fact("lease", asdict(self._lease)), *rows])
+                database.execute("COMMIT")
+            os.rename(path, os.path.join(self.folder, DATABASE))
         except (OSError, sqlite3.Error) as error:
             hint = "Set database.config.connection in streamflow.yml to a place where you can write."
-            raise UsageError(f"the run cannot be recorded in {records}: {error}", hint=hint) from error
-        return cls(folder, lease)
+            raise UsageError(f"the run cannot be recorded in {self.folder}: {error}", hint=hint) from error
 
-    @classmethod
-    def take_over(cls, record: Record, header: Header) -> DatabaseRecorder:
-        """Become the writer of a run whose runner has gone, unless another has done so since `record` was read."""
-        recorder = cls(record.folder, record.lease)
-        if not recorder._commit([fact("header", asdict(header))], Lease.take()):
-            recorder.close()
-            raise UsageError(f"run {header.name} has just been resumed by another process")
-        if os.path.exists(request := os.path.join(record.folder, CANCEL_REQUEST)):
-            os.unlink(request)
-        return recorder
+    def take_over(self, held: Lease, header: Header) -> None:
+        lease, self._lease = self._lease, held
+        try:
+            with closing(_connect(os.path.join(self.folder, DATABASE))) as database:
+                if not self._commit(database, [fact("header", asdict(header))], lease):
+                    raise UsageError(f"run {header.name} has just been resumed by another process")
+            with suppress(FileNotFoundError):
+                os.unlink(os.path.join(self.folder, CANCEL_REQUEST))
+        except (OSError, sqlite3.Error) as error:
+            raise UsageError(f"the record in {self.folder} cannot be written: {error}") from error
 
     def put(self, row: Row) -> None:
         self._pending.append(row)
@@ -117,11 +119,14 @@ class DatabaseRecorder(Recorder):
         self._wake.set()
         if self._thread:
             self._thread.join()
-        self._database.close()
         if self._error:
             raise StreamFlowError(f"the end of the run could not be recorded in {self.folder}: {self._error}")
 
     def _write(self, stop_run: Callable[[str], None]) -> None:
+        with closing(_connect(os.path.join(self.folder, DATABASE))) as database:
+            self._write_to(database, stop_run)
+
+    def _write_to(self, database: sqlite3.Connection, stop_run: Callable[[str], None]) -> None:
         last = False
         while not last:
             self._wake.wait(_COMMIT_SECONDS)
@@ -134,7 +139,7 @@ class DatabaseRecorder(Recorder):
                 continue
             rows = [row for row in batch if isinstance(row, tuple)]
             try:
-                if not self._commit(rows, replace(self._lease, heartbeat=time.time())):
+                if not self._commit(database, rows, replace(self._lease, heartbeat=time.time())):
                     logger.error("This runner was silent for so long that the run was resumed elsewhere.")
                     stop_run("interrupted")
                     return
@@ -150,9 +155,9 @@ class DatabaseRecorder(Recorder):
                 if not isinstance(waiter, tuple) and not waiter.done():
                     waiter.get_loop().call_soon_threadsafe(_release, waiter)
 
-    def _commit(self, rows: list[Row], lease: Lease) -> bool:
+    def _commit(self, database: sqlite3.Connection, rows: list[Row], lease: Lease) -> bool:
         """False, with nothing written, if the lease is no longer the one that this writer last saw."""
-        with self._database as database:
+        with database:
             database.execute("BEGIN IMMEDIATE")
             (held,) = database.execute("SELECT value FROM facts WHERE name = 'lease'").fetchone()
             if json.loads(held)["since"] != self._lease.since:
@@ -169,7 +174,7 @@ def _release(waiter: asyncio.Future[None]) -> None:
 
 def _connect(path: str) -> sqlite3.Connection:
     # The default rollback journal, because WAL needs shared memory, which network filesystems do not give.
-    database = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
+    database = sqlite3.connect(path, timeout=60, isolation_level=None)
     database.execute("PRAGMA synchronous = NORMAL")
     return database
 

@@ -1,0 +1,72 @@
+"""Reading what earlier runners recorded, for a run that resumes or reuses their work."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+
+from streamflow.core.data import from_uri
+from streamflow.data.artifacts import Replica
+from streamflow.engine.context import Context
+from streamflow.engine.reuse import History, is_beneath
+from streamflow.runs.launch import Launch
+from streamflow.store import catalog
+from streamflow.store.format import AttemptRow, CopyRow, ExternalRow, FolderRow, JobRow, StepRow
+from streamflow.store.reader import Record
+
+
+def _lineage(launch: Launch) -> Iterator[tuple[Record, list[str]]]:
+    """The runs to reuse from, nearest first, each with the actions that a nearer run forced.
+
+    A source that did not finish never took over all that its own source could give, so that one counts too.
+    """
+    header, forced = launch.header, list[str]()
+    while header.source and header.verb != "rerun" and launch.records:
+        if not (record := catalog.by_id(launch.records, header.source)):
+            return
+        yield record, forced
+        header, forced = record.header, forced + record.fact("definition")["forced"]
+        if header.status == "succeeded":
+            return
+
+
+def load_data(launch: Launch, context: Context) -> None:
+    """Tell the data manager of the replicas, digests and filesystems that earlier runners knew."""
+    earlier = [record for record, _ in _lineage(launch)][::-1]
+    if launch.source and not earlier:  # A rerun reuses no job, but need not hash an untouched input again.
+        context.data.externals.earlier = {row.uri: row for row in launch.source.rows(ExternalRow)}
+    for record in (*earlier, *filter(None, [launch.resumed])):
+        context.data.externals.earlier |= {row.uri: row for row in record.rows(ExternalRow)}
+        context.deployments.remember(record.rows(FolderRow), record.fact("undeployed", []))
+        for row in record.rows(CopyRow):
+            context.data.artifacts.add_copy(row.digest, Replica(*from_uri(row.uri), row.stamp))
+
+
+def load_jobs(launch: Launch) -> History:
+    history = History(forced=launch.definition.forced, across_environments=launch.definition.across_environments)
+    if record := launch.resumed:
+        history.own = {row.name: row for row in record.rows(JobRow, "status != 'superseded'")}
+        if record.header.status != "interrupted":  # Retry counts carry over a crash, and over nothing else.
+            history.own = {name: row._replace(causes=None) for name, row in history.own.items()}
+        history.attempt_counts = dict(record.query("SELECT job, max(number) FROM attempts GROUP BY job"))
+        for attempt in record.rows(AttemptRow, "status != 'succeeded'"):
+            if attempt.number == history.attempt_counts[attempt.job]:
+                history.attempts[attempt.job] = attempt
+    claimed = {row.origin for row in history.own.values()}
+    for record, forced in _lineage(launch):
+        rows = record.rows(JobRow, "status != 'superseded'")
+        history.source = {row.name: row for row in rows} | dict(history.source or {})
+        steps = {row.path: json.loads(row.parts) for row in record.rows(StepRow, "parts != 'null'")}
+        history.source_parts = steps | dict(history.source_parts)
+        for row in rows:
+            if row.result and row.origin not in claimed and not is_beneath(forced, row.name, row.step):
+                claimed.add(row.origin)
+                history.offered.setdefault(row.key, {}).setdefault(row.name, row)
+    return history
+
+
+def work_folders(record: Record) -> list[str]:
+    """Those on this machine."""
+    folders = (from_uri(row.uri) for row in record.rows(FolderRow, "purpose = 'work' AND uri LIKE 'file:///%'"))
+    return [path for _, path in folders if os.path.basename(path) == record.header.id]

@@ -1,0 +1,324 @@
+"""Carrying out a launch: wiring the parts together, evaluating, and recording how it ended."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict, replace
+from typing import Any
+
+from streamflow.core import plugins
+from streamflow.core.data import LOCAL, from_uri
+from streamflow.core.deployment import DeploymentContext
+from streamflow.core.errors import StreamFlowError
+from streamflow.core.values import entries
+from streamflow.cwl.model import CommandLineTool
+from streamflow.cwl.tool import Tool
+from streamflow.data.delivery import Delivery
+from streamflow.deployment.manager import HERE, Deployments
+from streamflow.engine.context import Context, EngineOptions
+from streamflow.engine.dispatch import setting_of
+from streamflow.engine.evaluation import Evaluator
+from streamflow.engine.jobs import Jobs
+from streamflow.engine.plan import dependencies
+from streamflow.engine.tally import Tally
+from streamflow.recovery.checkpoint_manager import DummyCheckpointManager
+from streamflow.recovery.failure_manager import DummyFailureManager
+from streamflow.runs import history, inputs, snapshot
+from streamflow.runs.control import Control, Progress
+from streamflow.runs.launch import Launch
+from streamflow.runs.outcome import JobSummary, Run, StepSummary
+from streamflow.store.format import Row
+from streamflow.store.writer import DatabaseRecorder, Recorder, fact
+
+logger = logging.getLogger("streamflow")
+
+
+def execute(launch: Launch, control: Control) -> Run:
+    """Raises StreamFlowError if the run is refused. Once it has begun, it returns however it ends."""
+    launch.refuse_operations()
+    return control.drive(Session(launch, control).run())
+
+
+def validate(launch: Launch) -> None:
+    """Check the inputs, if there are any, and run nothing."""
+    if launch.definition.inputs or launch.definition.settings_file:
+        control = Control()
+        control.drive(Session(replace(launch, records=None), control).validate())
+
+
+class Session:
+    """One runner's work on a run. A resumed run has had several."""
+
+    def __init__(self, launch: Launch, control: Control) -> None:
+        self._launch = launch
+        self._control = control
+        header, definition, settings = launch.header, launch.definition, launch.code.settings
+        self._dry = launch.options.dry_run
+        recorded = launch.records and not self._dry
+        self._recorder = DatabaseRecorder(f"{launch.records}/{header.id}") if recorded else Recorder()
+        place = DeploymentContext(header.id, settings.local_workdir, definition.cores, definition.memory)
+        self._deployments = Deployments(settings.deployments, place, self._recorder)
+        options = EngineOptions(
+            on_error="continue" if self._dry else definition.on_error,  # type: ignore[arg-type]
+            env=definition.env,
+            tmpdir_prefix=launch.options.tmpdir_prefix,
+            session=header.session,
+            dry_run=self._dry,
+            drop_intermediates=settings.drop_intermediates and not self._dry,
+        )
+        tally = Tally((leaf.path for leaf in launch.code.root.leaves), self._recorder)
+        self._context = context = Context(self._deployments, self._recorder, launch.secrets, tally, options)
+        context.checkpoint_manager, context.failure_manager = (
+            DummyCheckpointManager(context),
+            DummyFailureManager(context),
+        )
+        self._delivery = Delivery(context.data, header.outdir, launch.records, disposable=not launch.records)
+        self._jobs = Jobs(context, history.load_jobs(launch), dependencies(launch.code.root))
+        self._evaluator = Evaluator(context, self._jobs)
+        self._begun = False
+
+    async def validate(self) -> None:
+        try:
+            await inputs.bind(self._launch, self._context, connect=False)
+        except StreamFlowError as error:
+            raise self._redacted(error) from None
+        finally:
+            await self._context.data.background.cancel()
+            await self._remove_work()
+
+    async def run(self) -> Run:
+        context, control = self._context, self._control
+        work = asyncio.create_task(self._work())
+        context.abort = lambda: work.cancelling() or work.cancel()
+
+        def stop() -> None:
+            context.leaving_jobs = control.request == "interrupted" and self._recorder.folder is not None
+            context.scheduler.close()
+            context.abort()
+
+        logger.addFilter(context.secrets)
+        try:
+            with control.listening(stop):
+                await asyncio.wait([work])
+                error = None if work.cancelled() else work.exception()
+                outputs = None if work.cancelled() or error else work.result()
+                if self._begun and isinstance(error, StreamFlowError):
+                    context.fail(error, str(error))
+                    error = None
+                await self._wind_down(succeeded=outputs is not None)
+            run = self._conclude(outputs, error)
+        finally:
+            logger.removeFilter(context.secrets)
+        if error:
+            raise self._redacted(error) if isinstance(error, StreamFlowError) else error
+        return run
+
+    def _redacted(self, error: StreamFlowError) -> StreamFlowError:
+        redact = self._launch.secrets.redact
+        error.message, error.hint = redact(error.message), error.hint and redact(error.hint)
+        error.args = (error.message,)
+        return error
+
+    async def _work(self) -> dict[str, Any] | None:
+        launch, context = self._launch, self._context
+        history.load_data(launch, context)
+        if not self._dry:
+            self._load_managers()
+        values = await inputs.bind(launch, context)
+        if launch.resumed or launch.header.verb in ("rerun", "recover"):
+            await inputs.check_unchanged(launch, context, values)
+        if not (self._dry or launch.source or launch.resumed):
+            await self._check_local_images()
+        self._begin(values)
+        progress = Progress(launch.header, self._recorder.folder, context.tally, context.data.transfers)
+        watcher = self._control.watch and asyncio.ensure_future(self._control.watch(progress))
+        try:
+            await asyncio.sleep(0)  # Let the watcher have the first word.
+            if launch.resumed:
+                await self._end_local_orphans()
+            if not self._dry:
+                await self._deployments.start_eager()
+            outputs = await self._evaluator.run(launch.code.root, values, self._fetch)
+            if outputs is not None and not self._dry:
+                await self._delivery.commit()
+            return outputs
+        finally:
+            if watcher:
+                watcher.cancel()
+                await asyncio.wait([watcher])
+
+    def _load_managers(self) -> None:
+        context, settings = self._context, self._launch.code.settings
+        if chosen := settings.checkpoint_manager:
+            context.checkpoint_manager = plugins.load("checkpoint_managers", chosen.type)(context, **chosen.config)
+        if chosen := settings.failure_manager:
+            context.failure_manager = plugins.load("failure_managers", chosen.type)(context, **chosen.config)
+
+    async def _check_local_images(self) -> None:
+        """An image that is required here, with no engine to run it, should not be found out hours into the run."""
+        for leaf in self._launch.code.root.leaves:
+            needs_image = isinstance(leaf.process, CommandLineTool) and "DockerRequirement" in leaf.process.requirements
+            if needs_image and isinstance(leaf.tool, Tool) and leaf.tool.image and leaf.binding.targets == [HERE]:
+                here = (await self._deployments.locations(HERE))[0]
+                await self._context.containers.engine_for(here, leaf.tool.image, leaf.container)
+
+    def _begin(self, values: dict[str, Any]) -> None:
+        launch, recorder = self._launch, self._recorder
+        if launch.resumed:
+            recorder.take_over(launch.resumed.lease, launch.header)
+            recorder.put(fact("undeployed", []))
+        elif recorder.folder:
+            recorder.create(launch.header, self._snapshot(values))
+            _hide_from_git(launch.records or "")
+        if recorder.folder:
+            recorder.put(fact("definition", self._definition()))
+        recorder.start(self._control.stop)
+        self._begun = True
+
+    def _definition(self) -> dict[str, Any]:
+        recorded = dict(vars(self._launch.definition))
+        return recorded | {n: self._launch.secrets.conceal(recorded[n]) for n in ("inputs", "settings_entries", "env")}
+
+    def _snapshot(self, values: dict[str, Any]) -> Iterator[Row]:
+        code = self._launch.code
+        yield fact("definition", self._definition())
+        yield fact("inputs", self._launch.secrets.conceal(values))
+        yield from snapshot.parsed(code.sources, "document")
+        yield from snapshot.attachments(code.process) if code.attachments is None else code.attachments
+        yield from snapshot.parsed(code.config_sources, "config")
+        yield from (self._jobs.step_row(leaf, None) for leaf in code.root.leaves)
+
+    async def _end_local_orphans(self) -> None:
+        record = self._launch.resumed
+        if record and record.header.status == "interrupted":
+            here = (await self._deployments.locations(HERE))[0]
+            for folder in history.work_folders(record):
+                await here.connector.sweep(folder)
+            if any(isinstance(leaf.tool, Tool) and leaf.tool.image for leaf in self._launch.code.root.leaves):
+                await self._context.containers.sweep(here)
+
+    async def _fetch(self, outputs: dict[str, Any]) -> dict[str, Any]:
+        if not self._dry:
+            return await self._delivery.fetch(outputs)
+        data = self._context.data
+        await data.availability.ensure(await data.find_in(outputs), data.artifacts.epoch, waited=False)
+        return outputs
+
+    async def _wind_down(self, *, succeeded: bool) -> None:
+        context, control = self._context, self._control
+        context.scheduler.close()
+        if self._begun:
+            if not (control.request or succeeded or context.options.on_error == "abort"):
+                await self._until_stopped(self._jobs.background.wait())
+            await self._jobs.conclude(complete=succeeded, stopped=control.request is not None)
+        await self._until_stopped(context.checkpoint_manager.close())
+        await context.failure_manager.close()
+        await context.scheduler.stop()
+        await context.data.background.cancel()
+        with suppress(StreamFlowError):
+            await self._delivery.discard()
+        if not self._recorder.folder and (succeeded or self._dry or not context.failures):
+            await self._remove_work()
+        # What a resume will want to adopt is left up, as is all that a refused resume merely connected to.
+        keep = (context.leaving_jobs and not succeeded) or bool(self._launch.resumed and not self._begun)
+        if not keep:
+            self._recorder.put(fact("undeployed", sorted(self._deployments.volatile_filesystems())))
+        await self._deployments.stop(undeploy=not keep)
+
+    async def _until_stopped(self, work: Any) -> None:
+        """Await `work`, unless the run is told to stop: then it gets only a moment."""
+        task = asyncio.ensure_future(work)
+        loop = asyncio.get_running_loop()
+        self._context.abort = lambda: loop.call_later(1, task.cancel)
+        if self._control.request:
+            self._context.abort()
+        await asyncio.wait([task])
+        if not task.cancelled():
+            task.result()
+
+    async def _remove_work(self) -> None:
+        """With no record, nothing could ever find these files again."""
+        folders, self._deployments.folders = self._deployments.folders, {}
+        for (_, name), folder in folders.items():
+            with suppress(StreamFlowError):
+                if filesystem := await self._deployments.filesystem(name):
+                    await filesystem.remove([folder])
+        if not self._launch.code.settings.file:
+            with suppress(OSError):
+                os.rmdir(self._launch.code.settings.local_workdir)
+
+    def _conclude(self, outputs: dict[str, Any] | None, crash: BaseException | None) -> Run:
+        context, header, control = self._context, self._launch.header, self._control
+        failure = context.failures[0] if context.failures else None
+        if outputs is not None or (self._dry and not failure and not control.request):
+            header.status, exit_code = "planned" if self._dry else "succeeded", 0
+        elif control.request:
+            header.status, exit_code = control.request, 128 + (control.signal or signal.SIGINT)
+        else:
+            header.status, exit_code = "failed", failure.exit_code if failure else 1
+        header.ended = time.time()
+        if header.status == "failed":
+            header.error = context.secrets.redact(context.first_report or repr(crash))
+        jobs = [job for job in self._jobs.all.values() if job.status and job.status != "superseded"]
+        outcome = {
+            "outputs": None if self._dry else outputs,
+            "exit_code": exit_code,
+            "seconds_saved": sum(job.result.seconds for job in jobs if job.status == "reused" and job.result),
+            "reused_elsewise": self._reused_elsewise(),
+            "finished_outputs": self._finished_outputs() if outputs is None else {},
+            "bytes_left": context.data.bytes_held() if self._deployments.folders else {},
+        }
+        context.tally.record()
+        self._recorder.put(fact("outcome", context.secrets.conceal(outcome) if self._recorder.folder else None))
+        self._recorder.put(fact("header", asdict(header)))
+        self._recorder.close()
+        summaries = [
+            JobSummary(job.name, job.node.path, job.status or "", job.attempts, job.location, job.reason)
+            for job in jobs
+        ]
+        return Run(
+            id=header.id,
+            name=header.name,
+            status=header.status,
+            outdir=header.outdir,
+            error=header.error,
+            source=header.source,
+            labels=header.labels,
+            steps=[StepSummary(path, dict(+counts)) for path, counts in context.tally.counts.items()],
+            record=self._recorder.folder if self._begun else None,
+            _jobs=lambda: summaries,
+            **outcome,  # type: ignore[arg-type]
+        )
+
+    def _reused_elsewise(self) -> list[str]:
+        deployments, env = self._deployments.settings, self._context.options.env
+        return [
+            node.path
+            for node, settings in self._jobs.settings_reused.items()
+            if settings - {setting_of(target, deployments, env) for target in node.binding.targets}
+        ]
+
+    def _finished_outputs(self) -> dict[str, list[str]]:
+        def where(location: str) -> str:
+            filesystem, path = from_uri(location)
+            return path if filesystem == LOCAL else f"{filesystem}:{path}"
+
+        found = {
+            name: [where(entry["location"]) for entry in entries(value) if entry.get("location", "")[:5] == "file:"]
+            for name, value in self._evaluator.finished_outputs.items()
+        }
+        return {name: paths for name, paths in found.items() if paths}
+
+
+def _hide_from_git(records: str) -> None:
+    """Records and work files should not end up in a project's repository by accident."""
+    state = os.path.dirname(records)
+    if os.path.basename(state) == ".streamflow":
+        with suppress(OSError), open(f"{state}/.gitignore", "x") as file:
+            file.write("*\n")
