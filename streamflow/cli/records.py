@@ -100,7 +100,9 @@ def status(parser: argparse.ArgumentParser, argv: list[str]) -> int:
 def _jobs(record: Record, *, complete: bool, with_outputs: bool) -> list[dict[str, Any]]:
     notable = "SELECT name FROM jobs WHERE status NOT IN ('succeeded', 'reused', 'waiting') OR causes IS NOT NULL"
     names = "SELECT name FROM jobs" if complete else f"{notable} ORDER BY status != 'failed' LIMIT {_MOST_JOBS}"
-    jobs = {job.name: job._asdict() | {"attempts": []} for job in stored_jobs(record, f"name IN ({names})")}
+    jobs: dict[str, dict[str, Any]] = {
+        job.name: job._asdict() | {"attempts": []} for job in stored_jobs(record, f"name IN ({names})")
+    }
     live = record.header.status == "running"
     for row in record.rows(AttemptRow, f"job IN ({names}) ORDER BY number"):
         if job := jobs.get(row.job):

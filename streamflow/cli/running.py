@@ -48,7 +48,8 @@ def options_of(arguments: argparse.Namespace, **more: Any) -> Options:
     flags.set_verbosity(arguments)
     given = vars(arguments)
     stated = {name: given[name] for name in Options.__dataclass_fields__ if name in given}
-    return Options(**stated | {"env": dict(given.get("env", ())), "labels": dict(given.get("label", ()))} | more)
+    stated.update(env=dict(given.get("env", ())), labels=dict(given.get("label", ())))
+    return Options(**stated | more)
 
 
 def _after_dashes(words: list[str]) -> list[str]:

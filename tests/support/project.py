@@ -9,6 +9,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.services.engines import hide_engines
+
 BIN = Path(sys.executable).parent
 REPOSITORY = Path(__file__).resolve().parents[2]
 
@@ -63,6 +65,8 @@ class Project:
         self.env = dict(os.environ)
         self._started = []
         path.mkdir(parents=True)
+        # An engine that happens to be installed would try to pull the images that tools name.
+        self.env["PATH"] = f"{hide_engines(path.parent / f'{path.name}-bin')}:{self.env['PATH']}"
 
     def __truediv__(self, name):
         return self.path / name
