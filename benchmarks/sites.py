@@ -1,0 +1,86 @@
+"""Where the step `work` runs. The servers are those that the tests use."""
+
+import json
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+
+from tests.services import images
+from tests.services.kubernetes import Kubernetes
+from tests.services.slurm import Slurm
+
+
+class UnavailableError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Site:
+    deployments: Callable = lambda trial, peer: {}
+    """The `deployments` of a streamflow.yml, ours or StreamFlow's. All become targets."""
+    target: dict = field(default_factory=dict)
+    env: dict = field(default_factory=dict)
+    prefix: Sequence[str] = ()
+    """Goes before each command."""
+    reset: Callable = lambda: None
+    """Removes what a run left."""
+
+
+def _require(*programs):
+    if missing := [program for program in programs if not shutil.which(program)]:
+        raise UnavailableError(f"{', '.join(missing)} not found: see .ci/run")
+    if os.geteuid() != 0:
+        raise UnavailableError("its server needs root")
+
+
+def local():
+    return nullcontext(Site())
+
+
+def many_targets():
+    def deployments(trial, _):
+        return {f"local{index}": {"type": "local"} for index in range(max(1, trial.size // 100))}
+
+    return nullcontext(Site(deployments))
+
+
+def ssh():
+    pass
+
+
+def distant_ssh():
+    pass
+
+
+@contextmanager
+def slurm():
+    def deployments(trial, peer):
+        # StreamFlow's defaults would run one job at a time. Ours are left as they are.
+        config = {"maxConcurrentJobs": 100, "pollingInterval": 1} if peer else {}
+        return {"queue": {"type": "slurm", "config": config, "workdir": str(trial.folder / "work")}}
+
+    _require(*Slurm.programs)
+    with Slurm() as cluster:
+        yield Site(deployments, env=cluster.env, reset=cluster.reset)
+
+
+@contextmanager
+def pod():
+    container = {"name": "worker", "image": images.BUSYBOX, "imagePullPolicy": "Never", "command": ["sleep", "9999"]}
+    manifest = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "worker"}}
+    manifest["spec"] = {"containers": [container], "terminationGracePeriodSeconds": 0}
+
+    def deployments(trial, _):
+        (trial.folder / "pod.json").write_text(json.dumps(manifest))
+        config = {"files": [str(trial.folder / "pod.json")], "kubeconfig": str(cluster.kubeconfig)}
+        return {"pod": {"type": "kubernetes", "config": config, "workdir": "/tmp/work"}}
+
+    def reset():
+        cluster.kubectl("delete", "pod", "--all")
+
+    _require(*Kubernetes.programs)
+    with Kubernetes() as cluster:
+        # The API server listens only inside the cluster's network namespace.
+        yield Site(deployments, {"service": "worker"}, cluster.env, cluster.network, reset)
