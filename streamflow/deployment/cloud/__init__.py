@@ -1,0 +1,1 @@
+"""Deployments of several containers: Kubernetes, Helm and Compose."""

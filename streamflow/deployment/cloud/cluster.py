@@ -1,0 +1,155 @@
+"""The base of deployments on Kubernetes. It drives `kubectl`, so that the user's contexts and logins just work."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import time
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from streamflow.deployment.cloud import pods
+from streamflow.deployment.cloud.pods import Object
+from streamflow.deployment.containers.client import Client, ClientError
+from streamflow.deployment.containers.connector import Container, ContainerConnector
+from streamflow.deployment.options import flags
+
+_KUBECTL_FLAGS = {
+    "kubeconfig": "--kubeconfig",
+    "kubeContext": "--context",
+    "kubeApiserver": "--server",
+    "kubeAsGroup": "--as-group",
+    "kubeAsUser": "--as",
+    "kubeCaFile": "--certificate-authority",
+    "kubeInsecureSkipTLSVerify": "--insecure-skip-tls-verify",
+    "kubeTLSServerName": "--tls-server-name",
+    "kubeToken": "--token",
+}
+_LONGEST_PAUSE = 2
+
+
+def kubectl_argv(config: Mapping[str, object]) -> list[str]:
+    options = {name: value for name, value in config.items() if name in _KUBECTL_FLAGS}
+    return [*environment(config), "kubectl", *flags(options, _KUBECTL_FLAGS)]
+
+
+def environment(config: Mapping[str, object]) -> list[str]:
+    """A client that finds no kubeconfig takes the service account of the pod that it runs in."""
+    return ["env", "KUBECONFIG=/dev/null"] if config.get("inCluster") else []
+
+
+class ClusterConnector(ContainerConnector):
+    @abstractmethod
+    async def objects(self) -> list[Object]:
+        """Those of the deployment, as the cluster has them now."""
+
+    @property
+    def timeout(self) -> float:
+        return float(self.config["timeout"])
+
+    @property
+    def kubectl(self) -> Client:
+        return self.client.given(*kubectl_argv(self.config))
+
+    async def on_objects(self, *arguments: str, manifests: Sequence[Object]) -> str:
+        """Run `kubectl` on objects, which go in the configured namespace unless they name their own."""
+        if not manifests:
+            return ""
+        if namespace := self.config.get("namespace"):
+            manifests = [each | {"metadata": {"namespace": namespace, **each["metadata"]}} for each in manifests]
+        listing = json.dumps({"apiVersion": "v1", "kind": "List", "items": manifests})
+        return await self.kubectl.slow(*arguments, "--filename=-", stdin=listing)
+
+    async def parse(self, text: str | None = None, files: Sequence[str] = ("-",)) -> list[Object]:
+        """Manifests as `kubectl` reads them, whose YAML is not quite that of others."""
+        names = (f"--filename={file}" for file in files)
+        rest = await self.kubectl("label", "--local", *names, "--output=json", "streamflow-none-", stdin=text)
+        found: list[Object] = []
+        while rest:
+            listing, end = json.JSONDecoder().raw_decode(rest)
+            found += pods.items(listing)
+            rest = rest[end:].lstrip()
+        return found
+
+    async def existing(self, manifests: Sequence[Object]) -> list[Object]:
+        text = await self.on_objects("get", "--ignore-not-found", "--output=json", manifests=manifests)
+        return pods.items(json.loads(text or "null"))
+
+    async def _list(self, kind: str, objects: Sequence[Object]) -> list[Object]:
+        found = []
+        for namespace in sorted({each["metadata"].get("namespace", "") for each in objects} - {""}):
+            found += pods.items(await self.kubectl.json("get", kind, f"--namespace={namespace}", "--output=json"))
+        return found
+
+    async def _ready_pods(self) -> list[Object]:
+        objects = await self.objects()
+        started = unhindered = time.monotonic()
+        while True:
+            own = pods.owned(await self._list("pods", objects), objects)
+            ready = [pod for pod in own if pods.is_ready(pod)]
+            done = [pod for pod in own if pod["status"].get("phase") == "Succeeded"]
+            pending = [pod for pod in own if not pods.is_ready(pod) and not pods.has_ended(pod)]
+            if not pending and len(ready) + len(done) >= pods.wanted(objects):
+                return ready
+            # A failed pod that has an owner will be replaced, and may be long past.
+            failed = [pod for pod in own if pod["status"].get("phase") == "Failed" and not pending]
+            found = [obstacle for pod in (*pending, *failed) for obstacle in pods.obstacles(pod)]
+            now = time.monotonic()
+            if now > started + 1 and not any(obstacle.hopeless for obstacle in found):
+                with suppress(ClientError):  # Not everyone may read events.
+                    reported = pods.reported(await self._list("events", objects), objects, pending)
+                    found = [] if reported is None else found + reported
+            unhindered = unhindered if found else now
+            reasons = list(dict.fromkeys(obstacle.text for obstacle in found))[:3]
+            if any(obstacle.hopeless for obstacle in found) or now > unhindered + self.config["failAfter"]:
+                raise ClientError("\n  ".join(reasons))
+            if now > started + self.timeout:
+                summary = f"{len(ready)} of {pods.wanted(objects)} pods are ready after {self.timeout:g} s"
+                raise ClientError("\n  ".join([summary, *reasons]), hint="Raise `timeout` if they need longer.")
+            await asyncio.sleep(min(0.1 + (now - started) / 10, _LONGEST_PAUSE))
+
+    @property
+    def _seats_file(self) -> Path:
+        return Path(self.context.local_workdir, f"{self.tag}.json")
+
+    def _seat(self, found: Mapping[str, Container]) -> dict[str, Container]:
+        """Give each container a location's name. The record lets a resumed run find its data in the same pod."""
+        seats: dict[str, str] = {}
+        with suppress(OSError, ValueError):
+            seats = {seat: key for seat, key in json.loads(self._seats_file.read_bytes()).items() if key in found}
+        for key in sorted(found.keys() - seats.values()):
+            names = (f"{self.settings.name}/{found[key].service}-{number}" for number in range(1, len(found) + 1))
+            seats[next(name for name in names if name not in seats)] = key
+        with suppress(OSError):
+            self._seats_file.parent.mkdir(0o700, parents=True, exist_ok=True)
+            self._seats_file.write_text(json.dumps(seats))
+        return {seat: found[key] for seat, key in sorted(seats.items())}
+
+    async def containers(self) -> Mapping[str, Container]:
+        found = {}
+        for pod in await self._ready_pods():
+            namespace, name = pod["metadata"]["namespace"], pod["metadata"]["name"]
+            for spec in pod["spec"]["containers"]:
+                key, memory = f"{namespace}/{name}/{spec['name']}", pods.limit(spec, "memory")
+                enter = ["exec", "--stdin", f"--namespace={namespace}", f"--container={spec['name']}", name, "--"]
+                found[key] = Container(
+                    key,
+                    [*self.kubectl.argv, *enter],
+                    pod["status"].get("podIP", name),
+                    spec["name"],
+                    pods.limit(spec, "cpu"),
+                    int(memory) >> 20 if memory else None,
+                )
+        return self._seat(found)
+
+    async def why_gone(self, container: Container) -> str | None:
+        namespace, name, service = container.id.split("/")
+        pod = await self.kubectl.json("get", "pod", name, f"--namespace={namespace}", "--ignore-not-found", "-o=json")
+        return pods.ending(pod, service) if pod else f"Pod/{name} was deleted"
+
+    async def stop(self, *, undeploy: bool) -> None:
+        await super().stop(undeploy=undeploy)
+        if undeploy:
+            self._seats_file.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Container engines: around single jobs, and as long-lived locations."""

@@ -1,0 +1,156 @@
+"""The base of deployments whose locations are long-lived containers, each with a filesystem of its own."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import os
+import re
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from streamflow.core.deployment import DeploymentContext, DeploymentSettings, Location
+from streamflow.core.errors import ConfigError, LocationError, suggest
+from streamflow.core.tasks import settle
+from streamflow.deployment.containers.client import Client, ClientError
+from streamflow.deployment.shell.connector import ShellConnector
+from streamflow.deployment.shell.filesystem import host_of
+from streamflow.deployment.shell.host import PrefixHost
+
+OWNER_LABEL = "streamflow-deployment"
+"""On what we create, with `ContainerConnector.tag` as its value."""
+
+
+class Container(NamedTuple):
+    id: str
+    enter: Sequence[str]
+    """The command that runs its arguments inside."""
+    hostname: str
+    service: str | None = None
+    cores: float | None = None
+    memory: int | None = None
+
+
+class _Host(PrefixHost):
+    def __init__(self, name: str, connector: ContainerConnector, container: Container) -> None:
+        super().__init__(name, host_of(connector.inner), container.enter)
+        self.connector = connector
+        self.container = container
+
+    async def check(self) -> None:
+        # If the client fails, the container may be well, and only out of reach.
+        with suppress(ClientError):
+            if reason := await self.connector.why_gone(self.container):
+                raise LocationError(f"'{self.name}' is lost: {reason}")
+
+
+def required(settings: DeploymentSettings, option: str) -> Any:
+    if option not in settings.config:
+        kind = "an external deployment" if settings.external else "a deployment that is not external"
+        raise ConfigError(
+            f"'{settings.name}' lacks `{option}`, which {kind} needs", settings.source, "Add it to `config`."
+        )
+    return settings.config[option]
+
+
+def config_folder(settings: DeploymentSettings) -> str | None:
+    return os.path.dirname(os.path.abspath(settings.source.file)) if settings.source else None
+
+
+class ContainerConnector(ShellConnector):
+    contained = True
+    workdir = "/tmp/streamflow"
+    """Many images have no home folder that can be written to."""
+
+    def __init__(self, settings: DeploymentSettings, context: DeploymentContext, inner: Location | None) -> None:
+        super().__init__(settings, context, inner)
+        self.volatile = not settings.external
+        self.config = settings.config
+        self.client = Client(inner, folder=config_folder(settings))
+        digest = hashlib.sha256(f"{context.run_id}/{settings.name}".encode()).hexdigest()[:10]
+        self.tag = f"streamflow-{re.sub('[^a-z0-9]+', '-', settings.name.lower())[:12].strip('-') or 'x'}-{digest}"
+        """Names this deployment of this run. It is short, since charts build names of limited length on it."""
+        self._hosts: dict[str, _Host] = {}
+        self._located: dict[str, Location] = {}
+        self._offers: dict[str | None, list[Location]] = {}
+        self._turn = asyncio.Lock()
+
+    @abstractmethod
+    async def deploy(self) -> None:
+        """Create what is missing and start what has stopped, leaving alone what runs."""
+
+    @abstractmethod
+    async def undeploy(self) -> None:
+        """Remove what any runner of this run created, and nothing else."""
+
+    @abstractmethod
+    async def containers(self) -> Mapping[str, Container]:
+        """Wait until they are ready, and give them by location name. A replacement has the name of what it replaces."""
+
+    @abstractmethod
+    async def why_gone(self, container: Container) -> str | None:
+        """None if it runs."""
+
+    @contextmanager
+    def _explaining(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except ClientError as error:
+            message = f"cannot {action} '{self.settings.name}': {error.message}"
+            raise LocationError(message, self.settings.source, error.hint) from None
+
+    async def start(self) -> None:
+        with self._explaining("deploy"):
+            if not self.settings.external:
+                await self.deploy()
+            found = await self.containers()
+            if not found:
+                raise ClientError("it has no running container")
+        for name, container in found.items():
+            host = self._hosts.setdefault(name, _Host(name, self, container))
+            if host.container != container:
+                host.container, host.prefix = container, container.enter
+                host.reset()
+        for location in (location for offer in self._offers.values() for location in offer):
+            location.hostname = self._hosts[location.name].container.hostname
+
+    async def revive(self, location: Location) -> None:
+        async with self._turn:
+            try:
+                await self._hosts[location.name].check()
+            except LocationError:
+                await self.start()
+        await super().revive(location)
+
+    async def stop(self, *, undeploy: bool) -> None:
+        await super().stop(undeploy=undeploy)
+        if undeploy and not self.settings.external:
+            with self._explaining("remove"):
+                await self.undeploy()
+
+    async def locations(self, service: str | None) -> Sequence[Location]:
+        if service not in self._offers:
+            hosts = [
+                host for host in self._hosts.values() if service is None or host.container.service in (None, service)
+            ]
+            if service and not hosts:
+                hint = suggest(service, (host.container.service or "" for host in self._hosts.values()))
+                raise ConfigError(f"'{self.settings.name}' has no service '{service}'", self.settings.source, hint)
+            async with self._turn:
+                found = await settle(map(self._location, hosts))
+            self._offers.setdefault(service, [replace(location, service=service) for location in found])
+        return self._offers[service]
+
+    async def _location(self, host: _Host) -> Location:
+        """Found only when a step is bound there: a database beside the workers may not even have a shell."""
+        if host.name not in self._located:
+            location = await self.locate(host, host.container.hostname, self.workdir)
+            assert location.cores and location.memory
+            # A job that is given less than a core is slow, but it does run.
+            location.cores = max(1, min(location.cores, host.container.cores or location.cores))
+            location.memory = min(location.memory, host.container.memory or location.memory)
+            self._located[host.name] = location
+        return self._located[host.name]
