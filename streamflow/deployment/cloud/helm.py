@@ -43,7 +43,9 @@ class HelmConnector(ClusterConnector):
 
     @property
     def _release(self) -> str:
-        name: str = required(self.settings, "releaseName") if self.settings.external else self.config.get("releaseName")
+        name: str = (
+            required(self.settings, "releaseName") if self.settings.external else self.config.get("releaseName", "")
+        )
         return name or self.tag
 
     @property

@@ -18,7 +18,6 @@ from streamflow.deployment.containers.client import ClientError
 from streamflow.deployment.containers.mounts import Mount
 from streamflow.deployment.containers.oci import Docker, Podman
 from streamflow.deployment.containers.runtime import (
-    LONGEST_SCRIPT,
     Runtime,
     fingerprint,
     here,
@@ -33,6 +32,7 @@ logger = logging.getLogger("streamflow")
 
 _EXCEPTIONS = dict.fromkeys(("cacheDir", "command", "image", "instanceName", "program", "transferBufferSize"))
 _FETCHING = ("disableCache", "dockerHost", "noHttps")
+_LONGEST_ARGUMENTS = 32_000
 _RUNSCRIPT = "/.singularity.d/runscript"
 
 # `mkdir` is the lock, because it is atomic on NFS and Lustre too. Its holder keeps it fresh, and makes the image
@@ -180,7 +180,7 @@ class Apptainer(Runtime):
         }
         action = "run" if image in self._with_entry_point or not argv else "exec"
         # Apptainer cuts a home folder at a colon, and hands its arguments on in the environment, where room is short.
-        if ":" in home or sum(map(len, argv)) > LONGEST_SCRIPT:
+        if ":" in home or sum(map(len, argv)) > _LONGEST_ARGUMENTS:
             words = quote(*[_RUNSCRIPT] * (action == "run"), *argv)
             script = Staged("text", f"{attempt.folder}/enter.sh", f"export HOME={quote(home)}\nexec {words}\n")
             action, argv, staging = "exec", ["/bin/sh", script.path], [*staging, script]

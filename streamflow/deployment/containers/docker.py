@@ -71,7 +71,7 @@ class DockerConnector(SingleConnector, DockerBased):
         if own := await self._own():
             await self.docker("start", *own)
             return
-        # Its input stays open, so that an image whose command is a shell waits. Without `--rm` its data outlives a crash.
+        # Its input stays open, so that an image whose command is a shell waits. Its data outlives a crash: no `--rm`.
         options = {"init": True, **self.config, "detach": True, "interactive": True, "name": self.tag}
         arguments = [
             f"--label={OWNER_LABEL}={self.tag}",

@@ -6,7 +6,7 @@ import logging
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 from streamflow.core.command import Command, Image
 from streamflow.core.deployment import Attempt
@@ -42,7 +42,7 @@ def run_flags(options: Mapping[str, Any]) -> list[str]:
 
 
 class Docker(Runtime):
-    programs: Sequence[str] = ("docker",)
+    programs: ClassVar[Sequence[str]] = ("docker",)
     probe = ("version", "--format", "{{json .Server}}")
 
     @property
@@ -136,9 +136,9 @@ class Docker(Runtime):
         )
 
     async def sweep(self) -> None:
-        program = quote(*self.client.argv)
+        program, ours = quote(*self.client.argv), quote(f"label={_JOB_LABEL}={self.context.run_id}")
         await self.client.script(
-            f"left=$({program} ps --all --quiet --filter {quote(f'label={_JOB_LABEL}={self.context.run_id}')}) || exit\n"
+            f"left=$({program} ps --all --quiet --filter {ours}) || exit\n"
             f'[ -z "$left" ] || {program} rm --force --volumes $left || :'
         )
 
