@@ -13,7 +13,7 @@ from contextlib import suppress
 
 from streamflow.core.data import LOCAL
 from streamflow.core.deployment import Attempt, Connector, DeploymentContext, DeploymentSettings, Location, Outcome
-from streamflow.deployment.capacity import available_cores, available_memory
+from streamflow.deployment.capacity import local_capacity
 from streamflow.deployment.local_files import (
     BLOCK,
     LocalFilesystem,
@@ -25,11 +25,8 @@ from streamflow.deployment.local_files import (
     remove_tree,
 )
 from streamflow.deployment.processes import end_processes, on_exit, suspects
-from streamflow.deployment.quoting import quote
-from streamflow.deployment.staging import secret_files
+from streamflow.deployment.staging import secret_files, shortened
 
-_LONGEST_SCRIPT = 32_000
-"""In characters, each of up to four bytes. Linux caps one argument at 128 KiB."""
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 _CLEANUP_SECONDS = 30
 
@@ -57,7 +54,7 @@ class LocalConnector(Connector):
 
     async def locations(self, service: str | None) -> Sequence[Location]:
         if service not in self._locations:
-            cores, memory = available_cores(), available_memory()
+            cores, memory = local_capacity()
             location = Location(LOCAL, self, self._filesystem, os.uname().nodename, self.context.local_workdir, service)
             location.cores = min(cores, self.context.cores or cores)
             location.memory = min(memory, self.context.memory or memory)
@@ -84,10 +81,11 @@ class LocalConnector(Connector):
             make_private(attempt.folder)
             os.mkdir(attempt.outdir)
             make_private(attempt.tmpdir)
-            if command.staging:
-                await self._filesystem.stage(command.staging)
+            argv, staging = shortened(attempt)
+            if staging:
+                await self._filesystem.stage(staging)
             started = time.monotonic()
-            process = self._spawn(attempt)
+            process = self._spawn(attempt, argv)
         except BaseException as error:
             await self._tidy(attempt)
             if isinstance(error, OSError):
@@ -121,13 +119,8 @@ class LocalConnector(Connector):
         peak = usage.ru_maxrss * _RSS_UNIT if usage.ru_maxrss > own_peak else None
         return Outcome(code, self._files, peak_memory=peak)
 
-    def _spawn(self, attempt: Attempt) -> subprocess.Popen[bytes] | Outcome:
+    def _spawn(self, attempt: Attempt, argv: Sequence[str]) -> subprocess.Popen[bytes] | Outcome:
         command, folder, outdir = attempt.command, attempt.folder, attempt.outdir
-        argv = command.argv
-        if len(argv) > 2 and argv[1] == "-c" and len(argv[2]) > _LONGEST_SCRIPT and argv[0].endswith("sh"):
-            with open(create(f"{folder}/command.sh"), "wb") as script:
-                script.write(os.fsencode(argv[2]))
-            argv = [argv[0], "-c", f". {quote(f'{folder}/command.sh')}", *argv[3:]]
         env = {"PATH": self._path, **command.env}
         stdout = os.path.join(outdir, command.stdout) if command.stdout else f"{folder}/stdout.log"
         stderr = os.path.join(outdir, command.stderr) if command.stderr else f"{folder}/stderr.log"
@@ -175,6 +168,7 @@ class LocalConnector(Connector):
                 with suppress(OSError, subprocess.TimeoutExpired):
                     subprocess.run(
                         attempt.command.cleanup,
+                        env={"PATH": self._path, **attempt.command.env},
                         input=b"",
                         capture_output=True,
                         timeout=_CLEANUP_SECONDS,
@@ -189,7 +183,7 @@ class LocalConnector(Connector):
 
 
 def _forget_secrets(attempt: Attempt) -> None:
-    for path in (*secret_files(attempt), f"{attempt.folder}/command.sh"):
+    for path in secret_files(attempt):
         remove_tree(path)
     secrets = [os.fsencode(secret) for secret in attempt.command.secrets if secret]
     overlap = max(map(len, secrets), default=0)

@@ -8,6 +8,7 @@ import os
 import stat
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TypeVar
 
@@ -22,12 +23,14 @@ BLOCK = 1 << 20
 SMALL_BYTES = 1 << 18
 SMALL_COUNT = 32
 NEVER = threading.Event()
+_THREADS = ThreadPoolExecutor(64)
+"""The loop's own pool is so small that a few long copies would hold up the ending of jobs."""
 
 
 async def in_thread(work: Callable[[threading.Event], T]) -> T:
     """Run `work` off the event loop. Cancelling sets its event and waits for it, so nothing is written afterwards."""
     stop = threading.Event()
-    future = asyncio.get_running_loop().run_in_executor(None, work, stop)
+    future = asyncio.get_running_loop().run_in_executor(_THREADS, work, stop)
     try:
         return await asyncio.shield(future)
     except asyncio.CancelledError:
@@ -152,7 +155,7 @@ def _copy_bytes(reader: int, writer: int, stop: threading.Event) -> None:
         check_stop(stop)
 
 
-def write_all(descriptor: int, data: bytes) -> None:
+def write_all(descriptor: int, data: bytes | memoryview) -> None:
     view = memoryview(data)
     while view:
         view = view[os.write(descriptor, view) :]
@@ -176,7 +179,7 @@ def _link(source: str, path: str) -> None:
 
 
 def _stage(entries: Sequence[Staged], stop: threading.Event) -> None:
-    for kind, path, source, _ in entries:
+    for kind, path, source, *_ in entries:
         check_stop(stop)
         if kind == "folder":
             _make_real_folder(path)

@@ -4,9 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from glob import escape
 
 from streamflow.core.command import Staged
 from streamflow.core.deployment import Attempt
+from streamflow.deployment.quoting import quote
+
+_LONGEST_SCRIPT = 32_000
+"""In characters, each of up to four bytes. Linux caps one argument at 128 KiB."""
+
+
+def shortened(attempt: Attempt) -> tuple[Sequence[str], Sequence[Staged]]:
+    """The argv and staging of an attempt, with an over-long `sh -c` text moved into a file."""
+    argv, staging = attempt.command.argv, attempt.command.staging
+    if len(argv) < 3 or len(argv[2]) <= _LONGEST_SCRIPT or argv[1] != "-c" or not argv[0].endswith("sh"):
+        return argv, staging
+    script = f"{attempt.folder}/command.sh"
+    return [argv[0], "-c", f". {quote(script)}", *argv[3:]], [*staging, Staged("text", script, argv[2])]
 
 
 def protect_sources(entries: Sequence[Staged]) -> Sequence[Staged]:
@@ -29,8 +43,8 @@ def secret_files(attempt: Attempt) -> list[str]:
     command = attempt.command
     return [
         entry.path
-        for entry in command.staging
+        for entry in shortened(attempt)[1]
         if entry.kind == "text"
         and any(secret in entry.source for secret in command.secrets)
-        and not any(fnmatchcase(entry.path.removeprefix(f"{attempt.outdir}/"), wanted) for wanted in command.wanted)
+        and not any(fnmatchcase(entry.path, f"{escape(attempt.outdir)}/{wanted}") for wanted in command.wanted)
     ]

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import TypeVar
 
-from streamflow.core.data import Filesystem, Node
-from streamflow.core.errors import TransferError
+from streamflow.core.data import LOCAL, Filesystem, Node
+from streamflow.core.errors import StreamFlowError, TransferError
 from streamflow.deployment.local_files import (
     NEVER,
     SMALL_BYTES,
@@ -20,7 +22,71 @@ from streamflow.deployment.local_files import (
     remove_tree,
 )
 
+T = TypeVar("T")
 Items = Sequence[tuple[str, str]]
+
+
+class Copy:
+    """What is to be copied where, and the steps that are the same wherever that is."""
+
+    def __init__(self, items: Items, folder: str, expected: Sequence[Node]) -> None:
+        self.items = items
+        self.folder = folder
+        self.expected = expected
+        self.partial = f"{folder}.{os.urandom(4).hex()}.part"
+        self.size = sum(node.size for node in expected)
+        self._small = len(items) <= SMALL_COUNT and self.size <= SMALL_BYTES and not any(n.children for n in expected)
+
+    async def do(self, work: Callable[[threading.Event], T]) -> T:
+        try:
+            return work(NEVER) if self._small else await in_thread(work)
+        except OSError as error:
+            raise failure(f"copy {self.label}", error) from error
+
+    @property
+    def label(self) -> str:
+        return ", ".join(path for path, _ in self.items[:1]) + (" and others" if len(self.items) > 1 else "")
+
+    def verify(self, found: Sequence[Node | None], where: str) -> list[Node]:
+        """Compare names and sizes."""
+        for (path, _), node, other in zip(self.items, self.expected, found, strict=True):
+            wanted, got = _sizes(node, path), _sizes(other, path) if other else {}
+            if wanted != got:
+                name = min(name for name, _ in wanted.items() ^ got.items())
+                raise TransferError(
+                    f"{name} is {got.get(name, 'missing')} {where}, but should be {wanted.get(name, 'absent')}"
+                )
+        return [node for node in found if node]
+
+    @asynccontextmanager
+    async def arriving_here(self) -> AsyncGenerator[list[Node]]:
+        """The block fills `partial` on this machine. After it, the list holds the nodes of the copies."""
+        nodes: list[Node] = []
+        renamed = False
+
+        def commit(stop: threading.Event) -> None:
+            nonlocal renamed
+            nodes.extend(
+                self.verify([describe(f"{self.partial}/{n}", False, stop) for _, n in self.items], "as copied")
+            )
+            os.rename(self.partial, self.folder)
+            renamed = True
+
+        try:
+            try:
+                make_private(self.partial)
+            except OSError as error:
+                raise failure(f"copy {self.label}", error) from error
+            yield nodes
+            await self.do(commit)
+        except BaseException:
+            with suppress(StreamFlowError):
+                await self.do(lambda _: remove_tree(self.folder if renamed else self.partial))
+            raise
+
+
+def _sizes(node: Node, path: str) -> dict[str, str]:
+    return {name: f"{each.size} bytes" if each.children is None else "a folder" for name, each in node.walk(path)}
 
 
 async def copy(
@@ -31,36 +97,16 @@ async def copy(
     `folder` must not exist. It appears once every copy has the names and sizes of its node in `expected`; failure
     and cancellation leave nothing. Links are followed, and the copies are writable.
     """
-    partial = f"{folder}.{os.urandom(4).hex()}.part"
+    if not source.name == destination.name == LOCAL:
+        from streamflow.deployment.shell.transfer import copy_remotely
 
-    def work(stop: threading.Event) -> list[Node]:
-        try:
-            make_private(partial)
-            for (path, name), node in zip(items, expected, strict=True):
-                copy_tree(path, f"{partial}/{name}", node, stop)
-            nodes = verify(items, expected, [describe(f"{partial}/{name}", False, stop) for _, name in items])
-            os.rename(partial, folder)
-        except BaseException as error:
-            remove_tree(partial)
-            if isinstance(error, OSError):
-                raise failure("copy", error) from error
-            raise
-        return nodes
+        return await copy_remotely(source, items, destination, folder, expected)
+    job = Copy(items, folder, expected)
 
-    small = len(items) <= SMALL_COUNT and sum(node.size for node in expected) <= SMALL_BYTES
-    return work(NEVER) if small and not any(node.children for node in expected) else await in_thread(work)
+    def work(stop: threading.Event) -> None:
+        for (path, name), node in zip(items, expected, strict=True):
+            copy_tree(path, f"{job.partial}/{name}", node, stop)
 
-
-def verify(items: Items, expected: Sequence[Node], copies: Sequence[Node | None]) -> list[Node]:
-    for (path, _), node, found in zip(items, expected, copies, strict=True):
-        wanted, got = _sizes(node, path), _sizes(found, path) if found else {}
-        if wanted != got:
-            name = min(name for name, _ in wanted.items() ^ got.items())
-            raise TransferError(
-                f"the copy of {name} is {got.get(name, 'missing')}, but should be {wanted.get(name, 'absent')}"
-            )
-    return [found for found in copies if found]
-
-
-def _sizes(node: Node, path: str) -> dict[str, str]:
-    return {name: f"{each.size} bytes" if each.children is None else "a folder" for name, each in node.walk(path)}
+    async with job.arriving_here() as nodes:
+        await job.do(work)
+    return nodes
