@@ -26,10 +26,12 @@ _STANDARD = (
     "SubworkflowFeatureRequirement",
 )
 _SINCE_V1_1 = ("InplaceUpdateRequirement", "LoadListingRequirement", "NetworkAccess", "ToolTimeLimit", "WorkReuse")
-_CWLTOOL = "http://commonwl.org/cwltool#"
+CWLTOOL = "http://commonwl.org/cwltool#"
+OWN_EXTENSIONS = ("CUDARequirement", "MPIRequirement", "Secrets")
+"""Those of cwltool's that no version of CWL has taken over."""
 _EXTENSIONS = {
-    **{f"{_CWLTOOL}{name}": name for name in ("CUDARequirement", "MPIRequirement", "Secrets", *_SINCE_V1_1)},
-    f"{_CWLTOOL}TimeLimit": "ToolTimeLimit",
+    **{f"{CWLTOOL}{name}": name for name in OWN_EXTENSIONS + _SINCE_V1_1},
+    f"{CWLTOOL}TimeLimit": "ToolTimeLimit",
     "http://arvados.org/cwl#ReuseRequirement": "WorkReuse",
 }
 
@@ -40,7 +42,7 @@ def convert(owner: dict[str, Any], key: str, context: Context, types: Types) -> 
     result: Requirements = {}
     for label, fields in _entries(owner, key):
         # A forgotten `$namespaces` must not cost a secret its protection.
-        name = syntax.term(context.documents.expand_prefix(label, {"cwltool": _CWLTOOL} | context.namespaces))
+        name = syntax.term(context.documents.expand_prefix(label, {"cwltool": CWLTOOL} | context.namespaces))
         is_extension = name in _EXTENSIONS
         if not (is_extension or name in _STANDARD or (name in _SINCE_V1_1 and context.version != "v1.0")):
             if required:

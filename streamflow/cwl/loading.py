@@ -188,7 +188,9 @@ class _Loader:
                     raise self.documents.error(f"'type: {stream}' allows no outputBinding", parameter["id"])
                 # Tools get different names, and keep them when they are edited or the project is moved.
                 identity = f"{posixpath.relpath(context.uri, self._folder)}#{context.scope}/{stream}"
-                fields.setdefault(stream, hashlib.sha1(identity.encode(errors="replace")).hexdigest())
+                if stream not in fields:
+                    fields[stream] = hashlib.sha1(identity.encode(errors="replace")).hexdigest()
+                    fields.setdefault("generated", []).append(fields[stream])
                 parameter.update(type="File", outputBinding={"glob": fields[stream]})
 
     def _workflow(self, fields: dict[str, Any], context: Context, common: dict[str, Any]) -> _Definition:
@@ -239,6 +241,7 @@ def _tool(fields: dict[str, Any], common: dict[str, Any]) -> CommandLineTool:
         stdin=plain(fields.get("stdin")),
         stdout=plain(fields.get("stdout")),
         stderr=plain(fields.get("stderr")),
+        generated_names=frozenset(fields.get("generated", ())),
         success_codes=fields.get("successCodes", []),
         temporary_fail_codes=fields.get("temporaryFailCodes", []),
         permanent_fail_codes=fields.get("permanentFailCodes", []),

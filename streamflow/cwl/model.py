@@ -67,6 +67,8 @@ class CommandLineTool(Process):
     stdout: str | None = None
     """Where `type: stdout` needs a name and there is none, it is one that every load gives alike."""
     stderr: str | None = None
+    generated_names: frozenset[str] = frozenset()
+    """Those of `stdout` and `stderr` that the document does not give."""
     success_codes: list[int] = field(default_factory=list)
     temporary_fail_codes: list[int] = field(default_factory=list)
     permanent_fail_codes: list[int] = field(default_factory=list)
