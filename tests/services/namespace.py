@@ -5,9 +5,8 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+import time
 from pathlib import Path
-
-from tests.support.project import wait_until
 
 
 class Namespace:
@@ -81,8 +80,9 @@ class Namespace:
 
     def wait_for(self, *argv):
         """Wait until a client succeeds."""
-        try:
-            wait_until(lambda: self.call(*argv, check=False) is not None, timeout=120)
-        except AssertionError:
-            logs = [f"{log.name}:\n{log.read_text()[-1500:]}" for log in self.folder.glob("*.log")]
-            raise AssertionError("\n".join([f"{argv} never succeeded", *logs])) from None
+        deadline = time.monotonic() + 120
+        while self.call(*argv, check=False) is None:
+            if time.monotonic() > deadline:
+                logs = [f"{log.name}:\n{log.read_text()[-1500:]}" for log in self.folder.glob("*.log")]
+                raise AssertionError("\n".join([f"{argv} never succeeded", *logs]))
+            time.sleep(0.05)
