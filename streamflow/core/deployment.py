@@ -50,6 +50,9 @@ class DeploymentContext:
     cores: float | None = None
     """The user's cap on this machine's cores; `memory` likewise, in MiB."""
     memory: int | None = None
+    visiting: bool = False
+    """A command such as `logs` only wants to reach what is there, while the run may be alive. `start` then creates
+    and restarts nothing, and makes do with the locations that answer; `stop` removes nothing."""
 
 
 @dataclass(eq=False, slots=True)
