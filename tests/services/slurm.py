@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from tests.services import sshd
 from tests.services.namespace import Namespace
 from tests.support.project import wait_until
 
@@ -117,6 +118,12 @@ exec "$@"
     def stop_controller(self):
         self.shell("kill $(cat /run/slurmctld.pid)")
         self._controller.wait()
+
+    def login_node(self, folder, **options):
+        """An `Sshd`, not yet started, that has `disk` and the clients."""
+        env = self.env | {"PATH": f"{self.folder}/bin:{sshd.PATH}"}
+        enter = [word for word in self.network if word != "--net"]
+        return sshd.Sshd(folder, prefix=[*enter, "--mount", "--uts"], env=env, **options)
 
     def hook(self, client, script):
         """Run `script` in the place of a client, with the real command as its arguments."""

@@ -1,0 +1,1 @@
+"""Batch queues: one connector, and a dialect for each scheduler."""
