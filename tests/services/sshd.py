@@ -111,20 +111,15 @@ class Sshd:
             f"mkdir -p {folder} {shared}",
             f"mount --no-canonicalize --bind /proc/self/fd/3 {folder}",
             f"mount --no-canonicalize --bind /proc/self/fd/4 {shared}",
-            f"mount -t tmpfs -o size={self._disk}m tmpfs {home}"
-            if self._disk
-            else f"mount --bind {folder}/disk {home}",
+            f"mount {f'-t tmpfs -o size={self._disk}m' if self._disk else '--bind'} {folder}/disk {home}",
             f"mount --bind {folder}/passwd /etc/passwd; mount --bind {folder}/shadow /etc/shadow",
             f"exec {shutil.which('sshd')} -D -E {folder}/log -f {folder}/sshd_config 3<&- 4<&-",
         ]
         if self.login_script:
             script.insert(-1, f"printf %s {shlex.quote(self.login_script)} | tee {home}/.bashrc >{home}/.cshrc")
-        self.process = subprocess.Popen(
-            [*self._prefix, "unshare", "-mpf", "--mount-proc", "--kill-child", "sh", "-c", "\n".join(script)],
-            cwd="/",
-            stdin=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        argv = [*self._prefix, "unshare", "-mpf", "--mount-proc", "--kill-child", "sh", "-c", "\n".join(script)]
+        with (self.folder / "log").open("ab") as log:
+            self.process = subprocess.Popen(argv, cwd="/", stdin=subprocess.DEVNULL, stderr=log, start_new_session=True)
         deadline = time.monotonic() + 30
         while not self._listening():
             assert self.process.poll() is None and time.monotonic() < deadline, f"sshd did not start: {self.log}"
@@ -137,7 +132,7 @@ class Sshd:
 
     @property
     def log(self):
-        return (self.folder / "log").read_text() if (self.folder / "log").exists() else ""
+        return (self.folder / "log").read_text()
 
     @property
     def pid(self):

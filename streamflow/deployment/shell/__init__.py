@@ -12,11 +12,10 @@ this machine's for None. `wraps` is composition: a `PrefixHost` is `docker exec 
 `ShellFilesystem`. A subclass deploys in `start`, makes each location with `locate(host, ...)`, and returns them from
 `locations`.
 
-**Jobs** (`scripts.py`, `reports.py`). A queue uses the pieces without the detaching. `prepare(attempt, template)` is a
-script that makes the folder, stages, and writes `job.sh` there. `sh job.sh` runs the template and the tool in the
-foreground on any node, with its caller's environment. It writes `manifest` and then `exit`, or no `exit` if it is
-itself sent SIGTERM. `collect(host, attempts)` turns those files into outcomes, and `tidy(attempt)` is a script that
-removes what a killed job would have removed.
+**Jobs** (`scripts.py`, `reports.py`). A queue uses the pieces without the detaching. After the text of `job.sh`, those
+of `job_parts(attempt, template)` stage, then run the template and the tool in the foreground on any node, with their
+caller's environment. They write `manifest` and then `exit`, or no `exit` after SIGTERM. `sf_report` and `outcome` read
+those files, and `tidy(attempt)` is a script that removes what a killed job would have removed.
 
 Scripts take their words from `quoting.quote`, and may call the functions of `job.sh` and `host.sh`.
 """

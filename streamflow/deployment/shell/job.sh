@@ -33,7 +33,7 @@ sf_copy() { # SOURCE PATH
 # Prints the processes ROOTS, those with one of MARKS in their environment, and their descendants, groups and sessions.
 sf_members() { # ROOTS MARKS
     if [ -r /proc/self/stat ]; then
-        grep -ls -F -e "$2" /proc/[0-9]*/environ
+        grep -lszF -e "$2" /proc/[0-9]*/environ || grep -lsF -e "$2" /proc/[0-9]*/environ
         cat /proc/[0-9]*/stat
     else
         ps -A -o pid= -o state= -o ppid= -o pgid=
@@ -132,7 +132,7 @@ sf_contents='for f; do printf "contents %s%s\n" "$(od -An -v -tx1 <"$f" | tr -d 
 # The job script defines sf_tool, sf_describe, sf_tidy and sf_cleanup, and calls this in the attempt's folder.
 sf_job() { # TMPDIR MARK TIME-LIMIT
     exec </dev/null >>stdout.log 2>>stderr.log
-    trap 'sf_tidy; exit 143' TERM HUP
+    trap 'sf_cleanup; sf_tidy; exit 143' TERM HUP
     [ -d "$1" ] || (umask 077 && mkdir -p "$1") || { echo 1 staging >exit; exit 74; }
     [ ! "$3" ] || { sf_watch "$3" "$2" >/dev/null 2>&1 & sf_watcher=$!; }
     sf_clock || sf_latest=0 sf_now=0

@@ -22,22 +22,22 @@ class ShellJobFiles:
     def __init__(self, host: Host, manifest: bytes = b"") -> None:
         self._host = host
         self._filesystem = ShellFilesystem(host)
-        self._listing = Listing()
+        self.listing = Listing()
         if manifest.endswith(b"\nend///\n"):
             with suppress(TransferError):
-                self._listing = parse(manifest.removesuffix(b"end///\n"))
+                self.listing = parse(manifest.removesuffix(b"end///\n"))
         self._others: dict[str, list[str]] = {}
-        for path in self._listing.others:
+        for path in self.listing.others:
             self._others.setdefault(posixpath.dirname(path), []).append(posixpath.basename(path))
 
     def _absent(self, path: str) -> bool:
         folder, name = posixpath.split(path)
-        if path in self._listing.nodes or path in self._listing.others or name in ("", ".", ".."):
+        if path in self.listing.nodes or path in self.listing.others or name in ("", ".", ".."):
             return False
-        return folder not in self._listing.pruned if folder in self._listing.nodes else self._absent(folder)
+        return folder not in self.listing.pruned if folder in self.listing.nodes else self._absent(folder)
 
     async def names(self, path: str) -> list[str] | None:
-        if (node := self._listing.nodes.get(path)) and path not in self._listing.pruned:
+        if (node := self.listing.nodes.get(path)) and path not in self.listing.pruned:
             return None if node.children is None else [*node.children, *self._others.get(path, ())]
         if self._absent(path):
             return None
@@ -49,7 +49,7 @@ class ShellJobFiles:
         return [name[1:] for _, name in records(output)][1:] if output else None
 
     async def resolve(self, paths: Sequence[str]) -> list[str | None]:
-        real: dict[str, str | None] = {path: path for path in paths if path in self._listing.nodes}
+        real: dict[str, str | None] = {path: path for path in paths if path in self.listing.nodes}
         if unknown := [path for path in paths if path not in real and not self._absent(path)]:
             function = 'real() { for f; do [ -e "$f" ] && printf // && readlink -f "$f" || echo missing///; done; }\n'
             output = await self._host.ask("follow links", function + scripts.for_each("real", unknown))
@@ -57,7 +57,7 @@ class ShellJobFiles:
         return [real.get(path) for path in paths]
 
     async def describe(self, path: str) -> Node:
-        node = self._listing.nodes.get(path)
+        node = self.listing.nodes.get(path)
         if not node or not is_hashed(node) or any(self._partial(each) for each, _ in node.walk(path)):
             (node,) = await self._filesystem.scan([path], hashed=True)
         if node is None:
@@ -65,11 +65,11 @@ class ShellJobFiles:
         return node
 
     def _partial(self, folder: str) -> bool:
-        return folder in self._others or folder in self._listing.pruned
+        return folder in self._others or folder in self.listing.pruned
 
     async def read(self, path: str, limit: int) -> bytes:
-        content = self._listing.contents.get(path)
-        if content is not None and (node := self._listing.nodes.get(path)) and len(content) == node.size:
+        content = self.listing.contents.get(path)
+        if content is not None and (node := self.listing.nodes.get(path)) and len(content) == node.size:
             return content[:limit]
         return await self._filesystem.read(path, limit)
 

@@ -129,11 +129,12 @@ def _describe(attempt: Attempt) -> str:
     patterns, ways = _patterns(tuple(command.wanted))
     wanted = [*exactly(patterns), *(f"-path {quote(f'{root}{pattern}/*')}" for pattern in patterns)]
     small = exactly(_patterns((*command.wanted_contents, "cwl.output.json"))[0])
-    hashing = f"\\( {any_of(wanted)} -exec $sf_sha1 {{}} + -o -type f \\)" if wanted else ""
+    hashing = f"-o -type f {any_of(wanted)} -exec $sf_sha1 {{}} + -type d" if wanted else ""
+    # BusyBox forgets an `-exec ... +` that is in parentheses. `-type d` is false for a file, which so goes on.
     return (
-        f"sf_manifest {quote(attempt.folder)} \\( -type d ! {any_of([*exactly({'', *ways}), *wanted])} -prune"
-        f" -exec printf 'pruned%s\\n' {{}} + -o -type f {hashing} {any_of(small)} -size -{_CONTENT_BLOCKS + 1}"
-        ' -exec sh -c "$sf_contents" sh {} + \\)'
+        f"sf_manifest {quote(attempt.folder)} -type d ! {any_of([*exactly(sorted({'', *ways})), *wanted])} -prune"
+        f" -exec printf 'pruned%s\\n' {{}} + {hashing} -o -type f {any_of(small)} -size -{_CONTENT_BLOCKS + 1}"
+        ' -exec sh -c "$sf_contents" sh {} +'
     )
 
 
@@ -172,7 +173,7 @@ def _interpreter(script: str) -> str:
     return quote(*line[2:].strip().split(None, 1)) if line.startswith("#!") else '"$(command -v bash || echo sh)"'
 
 
-def _job_parts(attempt: Attempt, template: str | None) -> tuple[str, str, str]:
+def job_parts(attempt: Attempt, template: str | None) -> tuple[str, str, str]:
     """The script that stages, the functions that `sf_job` needs, and its call, for the attempt's folder."""
     command, folder, outdir = attempt.command, attempt.folder, attempt.outdir
     argv, entries = shortened(attempt)
@@ -209,24 +210,14 @@ def _job_parts(attempt: Attempt, template: str | None) -> tuple[str, str, str]:
     return staging, functions, f"sf_job {quote(attempt.tmpdir, mark(attempt), str(math.ceil(limit)) if limit else '')}"
 
 
-def _whole(script: str) -> str:
+def whole(script: str) -> str:
     """The shell reads all of this before it runs any, so a job can erase its own script."""
     return f"{{\n{script}\nexit\n}}\n"
 
 
-def prepare(attempt: Attempt, template: str | None = None) -> str:
-    """Makes the attempt's folder, stages, and writes `job.sh` there. It is safe to repeat until the job starts."""
-    staging, functions, job = _job_parts(attempt, template)
-    script = quote(_whole(f"cd -P {quote(attempt.folder)} || exit\n{functions}{job}"))
-    return (
-        f'umask 077; mkdir -p {quote(attempt.outdir)} || exit\numask "$sf_umask"\n{staging}'
-        f'sf_write "$sf_job_text"{script} {quote(f"{attempt.folder}/job.sh")}'
-    )
-
-
 def launch(attempt: Attempt, template: str | None, keep_environment: bool) -> str:
     """Starts the job in the background of a job channel, staging included, unless it has been started before."""
-    staging, functions, job = _job_parts(attempt, template)
+    staging, functions, job = job_parts(attempt, template)
     folder = attempt.folder
     script = f"{functions}set -C; true >pid || {{ sf_tidy; exit 75; }}; set +C; echo $$ >pid || exit 74\n"
     if staging:
@@ -236,6 +227,6 @@ def launch(attempt: Attempt, template: str | None, keep_environment: bool) -> st
     shell = "sh" if keep_environment or template is not None else 'env -i PATH="$PATH" sh'
     # `jobs` makes the shell forget those that have ended.
     return (
-        f"{{ sf_tmpdir={quote(tmpdir)}; sf_supervise {quote(attempt.id, escaped, folder, _whole(script + job))}"
+        f"{{ sf_tmpdir={quote(tmpdir)}; sf_supervise {quote(attempt.id, escaped, folder, whole(script + job))}"
         f" {shell} & jobs >/dev/null; }}\n"
     )
