@@ -1,6 +1,7 @@
 """Runs each workload through this runner and its peers, from a cold start, checks the outputs and prints ratios."""
 
 import argparse
+import compileall
 import fnmatch
 import json
 import os
@@ -12,6 +13,7 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import streamflow
 from benchmarks import peers
 from benchmarks.contenders import PEERS, Trial
 from benchmarks.measure import measure
@@ -152,9 +154,13 @@ def report(row, arguments):
 def main():
     arguments = parse_arguments()
     rows = [row for row in ROWS if any(fnmatch.fnmatch(row.name, pattern) for pattern in arguments.rows or ["*"])]
+    # As pip does at installation, for the peers too. An editable install has no bytecode of its own.
+    compileall.compile_dir(Path(streamflow.__file__).parent, quiet=1)
     cores = len(os.sched_getaffinity(0))
     print(f"Python {platform.python_version()}, {cores} {platform.machine()} cores, median of {arguments.repeat}.")
     print("A ratio is the best other time divided by ours. Memory is the peak of the runner's own process.")
+    if arguments.scale != 1:
+        print(f"Sizes are scaled by {arguments.scale:g}. The targets are meant for the full sizes.")
     if not arguments.ours_only and any(one in PEERS for row in rows for one in row.contenders):
         print("Peers:", ", ".join(peers.install(name, arguments.peers.absolute()) for name in peers.REQUIREMENTS))
     is_right = True

@@ -3,3 +3,4 @@ cd "$(dirname "$0")/.."
 [ -x .venv/bin/pip ] || python3 -m venv .venv
 .venv/bin/pip install --quiet --editable '.[test]'
 PATH=$PWD/.venv/bin:$PATH
+.venv/bin/python -m compileall -q streamflow  # Where PYTHONDONTWRITEBYTECODE is set, each start would compile it all.

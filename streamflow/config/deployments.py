@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from streamflow.config.document import Document, Where
-from streamflow.config.schemas import Bundle, built_in, types
+from streamflow.config.document import Document, Where, compiled
+from streamflow.config.schemas import built_in, types
 from streamflow.core.data import LOCAL
 from streamflow.core.deployment import DeploymentSettings, Target
 from streamflow.core.errors import ConfigError, Source, suggest
@@ -38,6 +39,7 @@ class Deployments:
         self._renamed = {}
         if LOCAL in self._connectors and self._connectors[LOCAL].type != "local":
             self._renamed[LOCAL] = self._unused_name(f"{LOCAL}-{self._connectors[LOCAL].type}")
+        self._logins: dict[str, str] = {}
         self._wraps = {name: self._read_wraps(name) for name in list(self._blocks)}
         policies = data.get("scheduling", {}).get("policies", {})
         self._policies = {
@@ -98,7 +100,7 @@ class Deployments:
     def _take_inline_ssh(self, name: str) -> str | None:
         """Move a queue's SSH options to a deployment of their own, and give its name."""
         where, queue = self._places[name], self._connectors[name]
-        inline = Bundle("shared/inline_ssh")
+        inline, _ = compiled("shared/inline_ssh")
         keys = inline.properties(inline.root)
         options = {key: value for key, value in queue.config.items() if key in keys}
         self._connectors[name] = PluginSettings(queue.type, {k: v for k, v in queue.config.items() if k not in keys})
@@ -109,14 +111,11 @@ class Deployments:
                 raise self._document.error(message, (*where, "config", stray[0]), "Add `hostname`, or remove it.")
             return None
         config = self._document.check(options | {"nodes": [hostname]}, "connectors/ssh", (*where, "config"))
-        connector = PluginSettings("ssh", config)
         # Queues that log in alike share one connection, and with it one filesystem.
-        for other, known in self._connectors.items():
-            if other not in self._declared and known == connector:
-                return other
-        login = self._unused_name(re.sub(r"[^\w.-]", "-", hostname))
-        self._add(login, {"external": False, "lazy": True}, where, connector)
-        return login
+        if (alike := json.dumps(config, sort_keys=True)) not in self._logins:
+            self._logins[alike] = login = self._unused_name(re.sub(r"[^\w.-]", "-", hostname))
+            self._add(login, {"external": False, "lazy": True}, where, PluginSettings("ssh", config))
+        return self._logins[alike]
 
     def _chain(self, name: str) -> Iterator[str]:
         """A deployment, then each that it wraps."""

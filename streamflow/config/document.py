@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
+from functools import cache
 from typing import Any
 
 from jsonschema_rs import Draft202012Validator
@@ -20,11 +21,17 @@ Where = tuple[str | int, ...]
 _JSON_TYPES = {bool: {"boolean"}, int: {"integer", "number"}, float: {"number"}}
 
 
+@cache
+def compiled(schema_name: str) -> tuple[Bundle, Draft202012Validator]:
+    bundle = Bundle(schema_name)
+    return bundle, Draft202012Validator(bundle.root, validate_formats=False)
+
+
 class Document:
     def __init__(self, file: str, content: bytes) -> None:
         self.file = file
         self.folder = os.path.dirname(file)
-        self._content = content
+        self.source = yamlfile.locator(content, file)
         self._written = yamlfile.parse(content, file, ConfigError, spellings=True)
 
     def read(self) -> dict[str, Any]:
@@ -34,9 +41,6 @@ class Document:
             hint = f"Run it with `cwl-runner`, or bind its steps with `streamflow init {os.path.basename(self.file)}`."
             raise ConfigError("this is a CWL document, not a streamflow.yml", Source(self.file), hint)
         return self.check(data, schemas.ROOT, ())
-
-    def source(self, where: Where) -> Source:
-        return yamlfile.locate(self._content, self.file, where)
 
     def error(self, message: str, where: Where, hint: str | None = None) -> ConfigError:
         return ConfigError(message, self.source(where), hint)
@@ -59,13 +63,12 @@ class Document:
 
     def check(self, data: Any, schema_name: str, where: Where) -> dict[str, Any]:
         """A valid copy of `data`, with defaults filled in and paths made absolute."""
-        bundle = Bundle(schema_name)
-        result: dict[str, Any] = self._prepare(data, [bundle.root], bundle)
         try:
-            validator = Draft202012Validator(bundle.root, validate_formats=False)
+            bundle, validator = compiled(schema_name)
         except ValueError as error:
             problem = str(error).partition("\n")[0]
             raise self.error(f"the plugin's own schema is not valid: {problem}", where) from None
+        result: dict[str, Any] = self._prepare(data, [bundle.root], bundle)
         # jsonschema takes six times as long to import as this validator, so it only explains what is wrong.
         if not validator.is_valid(result):
             from streamflow.config.explain import explain

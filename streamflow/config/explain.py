@@ -14,7 +14,7 @@ from streamflow.core.errors import suggest
 if TYPE_CHECKING:
     from streamflow.config.document import Where
 
-TYPE_NAMES = {
+_TYPE_NAMES = {
     "string": "text",
     "integer": "a whole number",
     "number": "a number",
@@ -66,7 +66,9 @@ def _describe(error: ValidationError) -> tuple[str, str | None]:
         case "type":
             wanted = [rule] if isinstance(rule, str) else rule
             hint = "Put `- ` before each entry." if wanted == ["array"] else None
-            return f"must be {' or '.join(TYPE_NAMES[name] for name in wanted)}, not {shown}", hint
+            if isinstance(value, str) and re.fullmatch(r"[\d.]+|true|false", value) and "array" not in wanted:
+                hint = "Remove the quotes."
+            return f"must be {' or '.join(_TYPE_NAMES[name] for name in wanted)}, not {shown}", hint
         case "enum":
             return f"cannot be {shown}", suggest(str(value), map(str, rule))
         case "pattern" if rule == "^/":

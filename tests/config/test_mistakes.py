@@ -67,6 +67,7 @@ failureManager:
         ("max_retries", "maxRetries", 44, "Did you mean 'max_retries'?"),
         ("max_retries: 10", "max_retries: -1", 44, "must be at least 0, not -1"),
         ("retries: 3", "retries: three", 25, "must be a whole number, not 'three'"),
+        ("retries: 3", "retries: '3'", 25, "Remove the quotes."),
         ("retries: 3", "checkHostKey: no", 25, "must be true or false, not 'no'"),
         ("[by-size]", "by-size", 15, "must be a list"),
         ("type: slurm", "type: slrum", 27, "Did you mean 'slurm'?"),
