@@ -52,9 +52,9 @@ class Engine(Namespace):
         return name
 
     def pulls(self, repository):
-        """How often the registry has been asked for the manifest of an image, by its tag."""
-        path, tag = repository.split(":")
-        return (self.folder / "docker-registry.log").read_text().count(f'"GET /v2/{path}/manifests/{tag} ')
+        """How often an image's manifest has been fetched from the registry."""
+        request = f'"GET /v2/{repository.partition(":")[0]}/manifests/'
+        return (self.folder / "docker-registry.log").read_text().count(request)
 
 
 class Docker(Engine):

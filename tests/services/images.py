@@ -34,7 +34,7 @@ _RECIPES = {
     BUSYBOX: ((), {"Cmd": ["sh"]}),
     STRANGER: ((), {"User": "4321:4321", "Entrypoint": ["env", "GREETING=hello"]}),
     PAUSE: ((), {"Entrypoint": ["sh", "-c", "trap exit TERM; while :; do sleep 1000 & wait; done"]}),
-    VARIANTS: (("bwa", "samtools", "bcftools"), {}),
+    VARIANTS: (("bwa", "samtools", "bcftools"), {"Cmd": ["sh"]}),
     CONFORMANCE[0]: (_GNU, {"Cmd": ["bash"]}),
     CONFORMANCE[1]: (("bash", "python3"), {"Cmd": ["python3"]}),
     CONFORMANCE[2]: ((), {"Cmd": ["sh"]}),
