@@ -91,22 +91,20 @@ def attempt(contender, trial, expected, results, arguments):
     return True
 
 
-def run_row(row, size, site, arguments):
+def run_row(row, size, site, scratch, arguments):
     results = {}
     contenders = [one for one in row.contenders if not (arguments.ours_only and one in PEERS)]
-    with tempfile.TemporaryDirectory(prefix="streamflow-benchmark-") as scratch:
-        workload, folder = Path(scratch, "workload"), Path(scratch, "run")
-        workload.mkdir()
-        expected = row.workload(workload, size)
-        # Taking turns spreads any drift in the machine's speed over all of them.
-        for _ in range(arguments.repeat):
-            for contender in list(contenders):
-                (folder / "tmp").mkdir(parents=True)
-                trial = Trial(workload, size, folder, site, arguments.peers.absolute())
-                if not attempt(contender, trial, expected, results, arguments):
-                    contenders.remove(contender)
-                site.reset()
-                shutil.rmtree(folder)
+    trial = Trial(scratch / f"workload-{size}", size, scratch / "run", site, arguments.peers.absolute())
+    trial.workload.mkdir()
+    expected = row.workload(trial.workload, size)
+    # Taking turns spreads any drift in the machine's speed over all of them.
+    for _ in range(arguments.repeat):
+        for contender in list(contenders):
+            (trial.folder / "tmp").mkdir(parents=True)
+            if not attempt(contender, trial, expected, results, arguments):
+                contenders.remove(contender)
+            site.reset()
+            shutil.rmtree(trial.folder)
     return results
 
 
@@ -138,10 +136,10 @@ def report(row, arguments):
     """Print one row's figures. Returns whether all our commands gave the right result."""
     size = max(1, round(row.size * arguments.scale))
     is_right, smaller = True, {}
-    with row.site() as site:
+    with tempfile.TemporaryDirectory(prefix="streamflow-benchmark-") as scratch, row.site(Path(scratch)) as site:
         for this_size in (size, size * 10) if row.grows else (size,):
             print(f"\n{row.name}: {row.title.format(f'{this_size:,}')}", flush=True)
-            results = run_row(row, this_size, site, arguments)
+            results = run_row(row, this_size, site, Path(scratch), arguments)
             for label, result in results.items():
                 note = result.problem or against_smaller(row, result, smaller.get(label))
                 note = note or against_peers(row, result, results)

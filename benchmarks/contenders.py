@@ -37,12 +37,12 @@ class Trial:
         return [self.workload / "main.cwl", self.workload / "inputs.json"]
 
     def configure(self, *, peer=False, **sections):
-        """Write a streamflow.yml that binds the step `work` to the site."""
+        """Write a streamflow.yml that sends the work to the site."""
         deployments = self.site.deployments(self, peer)
         targets = [{"deployment": name, **self.site.target} for name in deployments]
         workflow = {"type": "cwl", "config": dict(zip(("file", "settings"), map(str, self.files), strict=True))}
         if targets:
-            workflow["bindings"] = [{"step": "/work", "target": targets}]
+            workflow["bindings"] = [{"step": step, "target": targets} for step in self.site.steps]
         database = {"type": "default", "config": {"connection": str(self.folder / "database")}}
         config = {"version": "v1.0", "workflows": {"main": workflow}, "deployments": deployments, "database": database}
         (self.folder / "streamflow.yml").write_text(json.dumps(config | sections, indent=1))
@@ -86,6 +86,11 @@ def with_checkpoints(trial):
 def without_checkpoints(trial):
     trial.configure()
     return [_streamflow("checkpoints off", "run", "--quiet", ours=False)]
+
+
+def with_rollback(trial):
+    trial.configure(failureManager={"type": "rollback", "config": {"max_retries": 3}})
+    return [_streamflow("streamflow run", "run", "--quiet")]
 
 
 def after_a_run(trial):

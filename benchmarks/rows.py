@@ -32,6 +32,8 @@ _OURS = (by.run, by.cwl_runner, by.api)
 _LOCAL = (*_OURS, by.peer_streamflow, by.cwltool, by.cwltool_parallel)
 _REMOTE = (by.run, by.peer_streamflow)
 _CHECKPOINTS = (by.with_checkpoints, by.without_checkpoints)
+_DISTANT = partial(sites.ssh, round_trip=0.05)
+_LOSSY = partial(sites.ssh, steps=("/work", "/lose"))
 _grow = partial(Row, grows=True)
 
 COMPARISONS = [
@@ -45,7 +47,7 @@ COMPARISONS = [
     Row("reuse", "{} subworkflows again, all reused", work.subworkflows, 300, (by.fork, by.cwltool_cached), 4),
     Row("checkpoints", "{} jobs of 1 s that write 1 MiB", work.slow_jobs, 20, _CHECKPOINTS, 1 / 1.1),
     Row("ssh-scatter", "Scatter of {} over SSH", work.scatter, 200, _REMOTE, 3, sites.ssh),
-    Row("ssh-latency", "Scatter of {} over SSH, 50 ms away", work.scatter, 200, _REMOTE, None, sites.distant_ssh),
+    Row("ssh-latency", "Scatter of {} over SSH, 50 ms away", work.scatter, 200, _REMOTE, None, _DISTANT),
     Row("ssh-upload", "One input of {} MiB over SSH", work.large_input, 1000, _REMOTE, 2, sites.ssh),
     Row("ssh-download", "One output of {} MiB over SSH", work.large_output, 1000, _REMOTE, None, sites.ssh),
     Row("ssh-folder", "A folder of {} small files over SSH", work.folder_input, 5000, _REMOTE, 2.5, sites.ssh),
@@ -61,6 +63,7 @@ GROWTH = [
     _grow("grow-folder", "A directory of {} files, in and between steps", work.folder_between_steps, 10_000),
     _grow("grow-file", "A file of {} MiB, in and out", work.large_file, 1024),
     _grow("grow-records", "Commands on a run of {} jobs", work.scatter_that_fails_once, 10_000, (by.after_a_run,)),
+    _grow("grow-loss", "{} results lost on a host", work.scatter_that_is_lost, 500, (by.with_rollback,), site=_LOSSY),
     _grow("grow-targets", "{} jobs, one local target for each 100", work.scatter, 10_000, site=sites.many_targets),
 ]
 ROWS = COMPARISONS + GROWTH

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 
-from tests.services import images
+from tests.services import images, sshd
 from tests.services.kubernetes import Kubernetes
 from tests.services.slurm import Slurm
 
@@ -26,6 +26,7 @@ class Site:
     """Goes before each command."""
     reset: Callable = lambda: None
     """Removes what a run left."""
+    steps: Sequence[str] = ("/work",)
 
 
 def _require(*programs):
@@ -35,27 +36,32 @@ def _require(*programs):
         raise UnavailableError("its server needs root")
 
 
-def local():
+def local(scratch):
     return nullcontext(Site())
 
 
-def many_targets():
+def many_targets(scratch):
     def deployments(trial, _):
         return {f"local{index}": {"type": "local"} for index in range(max(1, trial.size // 100))}
 
     return nullcontext(Site(deployments))
 
 
-def ssh():
-    pass
+@contextmanager
+def ssh(scratch, round_trip=0, steps=("/work",)):
+    def deployments(*_):
+        return {"host": host.deployment() | {"workdir": str(host.home / "work")}}
 
-
-def distant_ssh():
-    pass
+    _require(*sshd.PROGRAMS)
+    # The host sees nothing else in `scratch`, so all data has to cross the connection.
+    with sshd.Sshd(scratch / "host", relayed=bool(round_trip)) as host:
+        if round_trip:
+            host.relay.delay = round_trip / 2
+        yield Site(deployments, steps=steps, reset=lambda: host.restart(wipe=True))
 
 
 @contextmanager
-def slurm():
+def slurm(scratch):
     def deployments(trial, peer):
         # StreamFlow's defaults would run one job at a time. Ours are left as they are.
         config = {"maxConcurrentJobs": 100, "pollingInterval": 1} if peer else {}
@@ -67,7 +73,7 @@ def slurm():
 
 
 @contextmanager
-def pod():
+def pod(scratch):
     container = {"name": "worker", "image": images.BUSYBOX, "imagePullPolicy": "Never", "command": ["sleep", "9999"]}
     manifest = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "worker"}}
     manifest["spec"] = {"containers": [container], "terminationGracePeriodSeconds": 0}

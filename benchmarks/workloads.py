@@ -106,6 +106,16 @@ def scatter_that_fails_once(folder, count):
     return scatter(folder, count, last=step(shell(script, {"file": "File"}), {"file": "merge/out"}))
 
 
+def scatter_that_is_lost(folder, count):
+    """Before the merge, a step deletes all the scatter's results where they were made."""
+    lose = shell('readlink -f "$@" | xargs rm', {"files": "File[]"})
+    last = merge("work/out", count)
+    last["in"]["after"] = "lose/out"
+    steps = {"work": step(ECHO, {"n": "numbers"}, "n"), "lose": step(lose, {"files": "work/out"}), "merge": last}
+    save(folder, workflow({"numbers": "int[]"}, steps), {"numbers": list(range(count))})
+    return lines(range(count))
+
+
 def chain(folder, count):
     write(folder / "cat.cwl", CAT)
     steps = {"s0": step(ECHO, {"n": "n"})}
