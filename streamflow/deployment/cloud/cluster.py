@@ -91,7 +91,7 @@ class ClusterConnector(ContainerConnector):
             ready = [pod for pod in own if pods.is_ready(pod)]
             done = [pod for pod in own if pod["status"].get("phase") == "Succeeded"]
             pending = [pod for pod in own if not pods.is_ready(pod) and not pods.has_ended(pod)]
-            if not pending and len(ready) + len(done) >= pods.wanted(objects):
+            if self.context.visiting or (not pending and len(ready) + len(done) >= pods.wanted(objects)):
                 return ready
             # A failed pod that has an owner will be replaced, and may be long past.
             failed = [pod for pod in own if pod["status"].get("phase") == "Failed" and not pending]
@@ -122,9 +122,10 @@ class ClusterConnector(ContainerConnector):
         for key in sorted(found.keys() - seats.values()):
             names = (f"{self.settings.name}/{found[key].service}-{number}" for number in range(1, len(found) + 1))
             seats[next(name for name in names if name not in seats)] = key
-        with suppress(OSError):
-            self._seats_file.parent.mkdir(0o700, parents=True, exist_ok=True)
-            self._seats_file.write_text(json.dumps(seats))
+        if not self.context.visiting:
+            with suppress(OSError):
+                self._seats_file.parent.mkdir(0o700, parents=True, exist_ok=True)
+                self._seats_file.write_text(json.dumps(seats))
         return {seat: found[key] for seat, key in sorted(seats.items())}
 
     async def containers(self) -> Mapping[str, Container]:
@@ -151,5 +152,5 @@ class ClusterConnector(ContainerConnector):
 
     async def stop(self, *, undeploy: bool) -> None:
         await super().stop(undeploy=undeploy)
-        if undeploy:
+        if undeploy and not self.context.visiting:
             self._seats_file.unlink(missing_ok=True)

@@ -68,6 +68,7 @@ class ContainerConnector(ShellConnector):
     def __init__(self, settings: DeploymentSettings, context: DeploymentContext, inner: Location | None) -> None:
         super().__init__(settings, context, inner)
         self.volatile = not settings.external
+        self._manages = not settings.external and not context.visiting
         self.config = settings.config
         self.client = Client(inner, folder=config_folder(settings))
         digest = hashlib.sha256(f"{context.run_id}/{settings.name}".encode()).hexdigest()[:10]
@@ -104,7 +105,7 @@ class ContainerConnector(ShellConnector):
 
     async def start(self) -> None:
         with self._explaining("deploy"):
-            if not self.settings.external:
+            if self._manages:
                 await self.deploy()
             found = await self.containers()
             if not found:
@@ -127,7 +128,7 @@ class ContainerConnector(ShellConnector):
 
     async def stop(self, *, undeploy: bool) -> None:
         await super().stop(undeploy=undeploy)
-        if undeploy and not self.settings.external:
+        if undeploy and self._manages:
             with self._explaining("remove"):
                 await self.undeploy()
 
