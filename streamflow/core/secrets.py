@@ -72,6 +72,13 @@ def is_concealed(value: Any) -> bool:
     return json.dumps(_MARK)[1:-1] in json.dumps(value)
 
 
+def load_blanked(text: str) -> Any:
+    """Recorded JSON, fit to publish: without even the digests of its secrets."""
+    import re
+
+    return json.loads(re.sub(r"\\u0000secret:[0-9a-f]+\\u0000", "(secret)", text))
+
+
 def _replace(text: str, replacements: dict[str, str]) -> str:
     import re
 
