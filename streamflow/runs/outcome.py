@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from streamflow.store.reader import Record
 
-_LIVE = ("waiting", "queued", "running")
+LIVE = ("waiting", "queued", "running")
 
 
 class JobSummary(NamedTuple):
@@ -65,15 +65,14 @@ class Run:
         return self._jobs()
 
 
-def stored_jobs(record: Record, condition: str = "1", *parameters: Any) -> list[JobSummary]:
+def stored_jobs(record: Record) -> list[JobSummary]:
     rows = record.query(
         "SELECT name, step, jobs.status, coalesce(max(number), 0), location, reason FROM jobs"
-        f" LEFT JOIN attempts ON job = name WHERE jobs.status != 'superseded' AND {condition} GROUP BY name",
-        *parameters,
+        " LEFT JOIN attempts ON job = name WHERE jobs.status != 'superseded' GROUP BY name"
     )
     jobs = [JobSummary(*row) for row in rows]
     if record.header.status != "running":
-        jobs = [job._replace(status="interrupted") if job.status in _LIVE else job for job in jobs]
+        jobs = [job._replace(status="interrupted") if job.status in LIVE else job for job in jobs]
     return jobs
 
 
@@ -82,7 +81,7 @@ def stored_steps(record: Record) -> list[StepSummary]:
     steps = []
     for path, text in rows:
         counts = json.loads(text or "{}")
-        if record.header.status != "running" and (cut_off := sum(counts.pop(status, 0) for status in _LIVE)):
+        if record.header.status != "running" and (cut_off := sum(counts.pop(status, 0) for status in LIVE)):
             counts["interrupted"] = cut_off
         steps.append(StepSummary(path, counts))
     return steps
