@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.project import Project
+from tests.support.workflows import Lab
 
 
 def pytest_addoption(parser):
@@ -23,3 +24,9 @@ def project(tmp_path):
     project = Project(tmp_path / "project")
     yield project
     project.close()
+
+
+@pytest.fixture
+def lab(tmp_path):
+    """Builds tools that count their executions."""
+    return Lab(tmp_path / "lab")

@@ -48,12 +48,19 @@ def _prefix(text: str) -> str:
 def _run(argv: list[str]) -> int:
     arguments = _parser().parse_args(argv)
     from streamflow.cli import running
+    from streamflow.core.sources import Sources
+    from streamflow.cwl.loading import load_all
     from streamflow.runs import verbs
 
     words = arguments.rest
     job = words.pop(0) if words and not words[0].startswith("-") else None
     env = {name: os.environ[name] for name in arguments.preserve_environment if name in os.environ}
     options = running.options_of(arguments, env=env)
+    if arguments.validate and not (job or words or options.file):
+        # With nothing to run, a packed document needs no main process.
+        reference = verbs.absolute(arguments.process)
+        load_all(reference, Sources())
+        return running.report_valid(reference, strict=arguments.strict)
     launch = verbs.run_process(arguments.process, job, options, [] if running.wants_help(words) else words)
     return running.start([launch], arguments, words)
 

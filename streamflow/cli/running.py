@@ -75,14 +75,21 @@ def start(launches: Sequence[Launch], arguments: argparse.Namespace, words: Sequ
     if wants_help(words):
         print("\n".join(input_options.describe(launch.code.process) for launch in launches))
         return 0
-    for launch in launches if arguments.validate else ():
+    if not arguments.validate:
+        return carry_out(launches, arguments)
+    for launch in launches:
         session.validate(launch)
-        if arguments.strict:
-            from streamflow.cwl.reference import validate_with_cwltool
+        report_valid(launch.definition.reference, strict=arguments.strict)
+    return 0
 
-            validate_with_cwltool(launch.definition.reference)
-        logger.info("%s is valid.", launch.definition.reference)
-    return 0 if arguments.validate else carry_out(launches, arguments)
+
+def report_valid(reference: str, *, strict: bool) -> int:
+    if strict:
+        from streamflow.cwl.reference import validate_with_cwltool
+
+        validate_with_cwltool(reference)
+    logger.info("%s is valid.", reference)
+    return 0
 
 
 def carry_out(launches: Sequence[Launch], arguments: argparse.Namespace) -> int:

@@ -122,8 +122,9 @@ def suggest(name: str, known: Iterable[str]) -> str | None:
     import difflib
 
     names = sorted(set(known))
-    if nearest := difflib.get_close_matches(name, names, n=1, cutoff=0.5):
-        return f"Did you mean '{nearest[0]}'?"
+    folded = {each.casefold(): each for each in names}
+    if nearest := difflib.get_close_matches(name.casefold(), folded, n=1, cutoff=0.5):
+        return f"Did you mean '{folded[nearest[0]]}'?"
     if not names:
         return None
     return "Valid names: " + ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")

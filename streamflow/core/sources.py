@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from pathlib import Path
+from typing import BinaryIO
+
+from streamflow.core.yamlfile import MAX_BYTES
 
 
 class Sources:
@@ -16,13 +18,15 @@ class Sources:
     def read(self, name: str) -> bytes:
         """The content at an absolute path or an http(s) URL. Raises OSError."""
         if name not in self.files:
-            self.files[name] = _fetch(name) if name.startswith(("http://", "https://")) else Path(name).read_bytes()
+            with _open(name) as stream:
+                self.files[name] = stream.read(MAX_BYTES + 1)  # Enough for the parser to refuse it.
         return self.files[name]
 
 
-def _fetch(url: str) -> bytes:
+def _open(name: str) -> BinaryIO:
+    if not name.startswith(("http://", "https://")):
+        return open(name, "rb")
     from urllib.request import urlopen
 
-    with urlopen(url, timeout=30) as response:
-        content: bytes = response.read()
-    return content
+    response: BinaryIO = urlopen(name, timeout=30)
+    return response

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 from collections.abc import Sequence
 from functools import partial
@@ -12,6 +13,9 @@ from streamflow.core.tasks import Background, Batcher, settle
 from streamflow.data.artifacts import UNCHECKED, Artifact, Artifacts, Replica, Superseded
 from streamflow.data.externals import Externals, lost
 from streamflow.deployment.manager import Deployments
+
+_PROBES = 10
+_PROBE_GAP = 3
 
 
 class Availability:
@@ -32,11 +36,19 @@ class Availability:
         """
         for artifact in artifacts:
             _recheck(artifact.home, artifact.node)
+        patience = _PROBES
         while missing := [artifact for artifact in artifacts if not self._exists(artifact, epoch)]:
             if probes := [(a, r) for a in missing if (r := self._next_to_probe(a, epoch))]:
                 await self.probe(probes)
                 continue
             remakes = {}
+            if waited and patience and any(not a.producer and a.home.unreachable >= epoch for a in missing):
+                # An input cannot be made again, and giving up at once would burn the job's retries in a tight loop.
+                patience -= 1
+                await asyncio.sleep(_PROBE_GAP)
+                for artifact in missing:
+                    artifact.home.unreachable = UNCHECKED
+                continue
             for artifact in missing:
                 away = [r for r, _ in self._artifacts.replicas(artifact) if r.unreachable >= epoch]
                 if away and not (waited and artifact.producer):

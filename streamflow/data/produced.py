@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 
 from streamflow.core.command import Staged
-from streamflow.core.data import Node, to_uri
+from streamflow.core.data import Filesystem, Node, to_uri
 from streamflow.core.deployment import JobFiles
 from streamflow.core.errors import ToolError
 from streamflow.data.artifacts import Artifacts
@@ -34,6 +34,16 @@ class JobOutputs:
         self._artifacts = artifacts
         self._links: dict[str, str] | None = None
         self._real_links: dict[str, str] | None = None
+
+    def moved(self, filesystem: Filesystem, folder: str, outdir: str) -> JobOutputs:
+        """A view in which `folder`, anywhere, stands for the job's `outdir`. What it claims counts as made too."""
+
+        def to_host(path: str) -> str:
+            return folder + self._to_host(path).removeprefix(outdir)
+
+        view = JobOutputs(_Scanned(filesystem), filesystem.name, folder, to_host, [], self._artifacts)
+        view.made = self.made
+        return view
 
     async def names(self, path: str) -> list[str] | None:
         return await self._files.names(self._to_host(path))
@@ -69,6 +79,28 @@ class JobOutputs:
             real = await self._files.resolve(list(self._staged()))
             self._real_links = {path: s for path, s in zip(real, self._staged().values(), strict=True) if path}
         return self._real_links
+
+
+class _Scanned:
+    """`JobFiles` for a folder that no connector has a manifest of."""
+
+    def __init__(self, filesystem: Filesystem) -> None:
+        self._filesystem = filesystem
+
+    async def names(self, path: str) -> list[str] | None:
+        (node,) = await self._filesystem.scan([path])
+        return None if node is None or node.children is None else list(node.children)
+
+    async def resolve(self, paths: Sequence[str]) -> list[str | None]:
+        return [path if node else None for path, node in zip(paths, await self._filesystem.scan(paths), strict=True)]
+
+    async def describe(self, path: str) -> Node:
+        if node := (await self._filesystem.scan([path], hashed=True))[0]:
+            return node
+        raise ToolError(f"the output {path} has vanished")
+
+    async def read(self, path: str, limit: int) -> bytes:
+        return await self._filesystem.read(path, limit)
 
 
 def _beneath(path: str, sources: dict[str, str]) -> str | None:

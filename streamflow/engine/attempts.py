@@ -69,12 +69,16 @@ async def locate(context: Context, row: AttemptRow) -> Location | None:
     return next((location for location in locations if location.name == row.location), None)
 
 
+async def kill(context: Context, row: AttemptRow) -> None:
+    """End a recorded attempt that nobody is waiting for any more. Raises if its location does not answer."""
+    if (location := await locate(context, row)) and location.connector.outlives_runner:
+        await location.connector.kill(revived(row, location))
+    context.recorder.put(row._replace(status="cancelled", ended=time.time()))
+
+
 async def end_orphan(context: Context, row: AttemptRow) -> None:
-    """Kill an attempt that nobody is waiting for any more."""
     try:
-        if (location := await locate(context, row)) and location.connector.outlives_runner:
-            await location.connector.kill(revived(row, location))
-        context.recorder.put(row._replace(status="cancelled", ended=time.time()))
+        await kill(context, row)
     except StreamFlowError as error:
         logger.warning("%s may still be running on %s: %s", row.job, row.location, error.summary)
 

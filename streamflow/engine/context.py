@@ -8,12 +8,15 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from streamflow.core.data import DataLocation
+from streamflow.core.deployment import Location, Target
 from streamflow.core.errors import StreamFlowError
 from streamflow.core.recovery import CheckpointManager, FailureManager
 from streamflow.core.secrets import Secrets
+from streamflow.cwl.tool import Tool
 from streamflow.data.manager import DataManager
 from streamflow.deployment.manager import Deployments
 from streamflow.engine.identity import Identity
+from streamflow.engine.plan import Node
 from streamflow.engine.programs import Programs
 from streamflow.engine.scheduler import Scheduler
 from streamflow.engine.tally import Tally
@@ -57,6 +60,8 @@ class Context:
         self.programs = Programs(deployments, self.data.background)
         self.failures: list[StreamFlowError] = []
         self.first_report: str | None = None
+        self.unchecked_images: dict[Target, list[Node]] = {}
+        """The steps that require an image and have only one target, until a job goes there."""
         self.recovering: set[str] = set()
         self.leaving_jobs = False
         """The runner was told to go, and jobs that can outlive it are left running for a resume."""
@@ -74,6 +79,13 @@ class Context:
 
             self._containers = Containers(self.deployments.context)
         return self._containers
+
+    async def check_images(self, target: Target, location: Location) -> None:
+        """An image that a step requires there, with no engine to run it, should not be found out hours into the run."""
+        for leaf in self.unchecked_images.get(target, ()):
+            assert isinstance(leaf.tool, Tool) and leaf.tool.image
+            await self.containers.engine_for(location, leaf.tool.image, leaf.container)
+        self.unchecked_images.pop(target, None)
 
     def is_recovering(self, job_name: str) -> bool:
         return job_name in self.recovering

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import asyncio
+import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from contextlib import suppress
 
 from streamflow.core import plugins
 from streamflow.core.deployment import DeploymentSettings, Target
-from streamflow.core.errors import ConfigError, JobLostError, LocationError, TransferError
+from streamflow.core.errors import ConfigError, JobLostError, LocationError, StreamFlowError, TransferError
 from streamflow.core.placement import BindingFilter
 from streamflow.cwl.tool import Tool
-from streamflow.engine.attempts import UNFINISHED, end_orphan, locate, revived, target_of
+from streamflow.engine.attempts import UNFINISHED, clear_away, kill, target_of
 from streamflow.engine.context import Context
 from streamflow.engine.execution import Executor, Finished
 from streamflow.engine.identity import Port, canonical_json, digest_of
@@ -20,6 +22,7 @@ from streamflow.engine.state import JobState
 from streamflow.store.format import AttemptRow
 
 _SECOND_LOOKS = 3
+_LONGEST_KILL_GAP = 10
 
 
 def setting_of(target: Target, deployments: Mapping[str, DeploymentSettings], env: Mapping[str, str]) -> str:
@@ -37,6 +40,7 @@ class Dispatcher:
         self._executor = Executor(context, self._stager, set_status)
         self._filters: dict[str, list[BindingFilter]] = {}
         self._settings: dict[Target, str] = {}
+        self.abandoned: list[AttemptRow] = []
 
     async def run(self, job: JobState, ports: Mapping[str, Port], *, waited: bool) -> tuple[Finished, str]:
         """Make one attempt, or see an earlier one through. Returns its result, and the setting that it ran under."""
@@ -59,10 +63,12 @@ class Dispatcher:
                     try:
                         finished = await self._executor.adopt(job, orphan, lease, resources)
                     except JobLostError:
+                        await clear_away(context, orphan)
                         continue  # It died while nobody was watching, and that has been paid for if it had to be.
                 else:
-                    if orphan and (there := await locate(context, orphan)):
-                        context.scheduler.abandon(revived(orphan, there))
+                    if orphan:
+                        self._abandon(job, orphan)
+                    await context.check_images(lease.pool.target, location)
                     finished = await self._executor.execute(job, ports, lease, resources, epoch)
                 return finished, self._setting(lease.pool.target)
             except (JobLostError, LocationError, TransferError) as error:
@@ -79,8 +85,9 @@ class Dispatcher:
         context = self._context
         if orphan := _orphan(job):
             if orphan.key != job.key:
-                await end_orphan(context, orphan)
-                job.last_attempt = None
+                with suppress(StreamFlowError):
+                    await kill(context, orphan)
+                self._abandon(job, orphan)
             elif lease := await context.scheduler.reclaim(request, target_of(orphan), orphan.location):
                 return lease, context.data.artifacts.epoch
         looks = 0
@@ -93,6 +100,21 @@ class Dispatcher:
             if epoch == context.data.artifacts.epoch or looks > _SECOND_LOOKS:
                 return lease, epoch
             context.scheduler.release(lease)  # Something failed while it waited, and may have taken its inputs.
+
+    def _abandon(self, job: JobState, row: AttemptRow) -> None:
+        """Have an attempt killed as soon as its location answers, since another is about to take its place."""
+
+        async def persist() -> None:
+            for gap in (min(2**tries, _LONGEST_KILL_GAP) for tries in itertools.count()):
+                with suppress(StreamFlowError):
+                    await kill(self._context, row)
+                    self.abandoned.remove(row)
+                    return
+                await asyncio.sleep(gap)
+
+        job.last_attempt = None
+        self.abandoned.append(row)
+        self._context.data.background.start(persist())
 
     async def _targets(self, job: JobState) -> Sequence[Target]:
         binding = job.node.binding
@@ -109,14 +131,6 @@ class Dispatcher:
         if target not in self._settings:
             self._settings[target] = setting_of(target, self._context.deployments.settings, self._context.options.env)
         return self._settings[target]
-
-    async def send_to_bound_ports(self, job: JobState, outputs: Mapping[str, Any]) -> None:
-        """Collect the files of each output that has a binding at that binding's target."""
-        data, deployments = self._context.data, self._context.deployments
-        for port, binding in job.node.port_bindings.items():
-            location = (await deployments.locations(binding.targets[0]))[0]
-            folder = await deployments.run_folder(binding.targets[0], location)
-            await data.transfers.bring(await data.find_in(outputs[port]), location.filesystem, folder, 0)
 
 
 def _orphan(job: JobState) -> AttemptRow | None:

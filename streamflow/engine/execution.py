@@ -24,6 +24,7 @@ from streamflow.data.produced import JobOutputs
 from streamflow.engine.attempts import AttemptLog, describe_exit, evidence
 from streamflow.engine.context import Context
 from streamflow.engine.identity import Port
+from streamflow.engine.ports import collect_bound
 from streamflow.engine.programs import Program
 from streamflow.engine.scheduler import Lease
 from streamflow.engine.staging import SharedFolder, Stager, guard
@@ -230,7 +231,10 @@ class Executor:
             outcome.files, filesystem.name, attempt.folder, prepared.to_host, prepared.staging, context.data.artifacts
         )
         try:
-            outputs = await prepared.invocation.collect(outcome.exit_code, produced, context.data)
+            if job.node.port_bindings:
+                outputs = await collect_bound(context, job.node, prepared.invocation, outcome, produced, attempt.outdir)
+            else:
+                outputs = await prepared.invocation.collect(outcome.exit_code, produced, context.data)
         except ToolError as error:
             if outcome.exit_code in attempt.command.exit_meanings:
                 error.message = describe_exit(outcome, attempt.command)

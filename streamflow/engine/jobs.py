@@ -24,10 +24,11 @@ from streamflow.engine.execution import Finished, earlier_exhaustion
 from streamflow.engine.identity import Body, Port, inputs_text, job_key
 from streamflow.engine.intermediates import Intermediates
 from streamflow.engine.plan import Node, secret_inputs
+from streamflow.engine.ports import send_to_bound_ports
 from streamflow.engine.results import PassThrough, Result
 from streamflow.engine.reuse import History, Reuse
 from streamflow.engine.scheduler import Halted
-from streamflow.engine.state import Budget, JobState
+from streamflow.engine.state import Budget, JobState, Stop
 from streamflow.store.format import AttemptRow, JobRow, StepRow
 
 
@@ -68,7 +69,9 @@ class Jobs:
         job = earlier = self.all.get(name)
         if job is None or job.key != key:
             job = self.all[name] = JobState(name, inputs, node=node, key=key, indices=indices, rollback=self._roll_back)
-        job.inputs, job.evaluation = inputs, self.evaluation
+        job.evaluation = self.evaluation
+        if job.task is None:
+            job.inputs = inputs  # The same content as before, but perhaps in files that were made since.
         if job.result is None:
             if job.task is None and job.status != "failed":
                 job.task = self.background.start(self._obtain(job, None if job is earlier else earlier, body, ports))
@@ -89,7 +92,7 @@ class Jobs:
         position, needs = self._needs[node.path]
         return StepRow(node.path, position, json.dumps(parts), json.dumps(needs))
 
-    async def _obtain(self, job: JobState, replaced: JobState | None, body: Body, ports: dict[str, Port]) -> None:
+    async def _obtain(self, job: JobState, replaced: JobState | None, body: Body, ports: dict[str, Port]) -> Stop:
         context = self._context
         own = self._reuse.restore(job) if job.status is None else None
         if replaced:
@@ -101,10 +104,9 @@ class Jobs:
             found = await self._reuse.find(job, own, body, ports)
         except StreamFlowError as error:
             self._end(job, error)
-            return
+            return Halted
         if found is None:
-            await self._work(job, body, ports)
-            return
+            return await self._work(job, body, ports)
         job.result = Result.load(found.result, found.row.origin or "", job, context.data.artifacts, context.secrets)
         if self.intermediates:
             self.intermediates.note(job.result.made, ports)
@@ -113,6 +115,7 @@ class Jobs:
         made_here = job.result.origin.startswith(context.run_id)
         self._set_status(job, "succeeded" if made_here else "reused")
         self._end(job)
+        return None
 
     async def _retire(self, job: JobState) -> None:
         """The workflow no longer has this job: its inputs are not what they were."""
@@ -131,13 +134,10 @@ class Jobs:
             raise Halted
         task = job.task = job.task or self.background.start(self._make_again(job, lost))
         await asyncio.wait([task])  # Unlike a plain await, it neither cancels the task nor is cancelled with it.
-        if task.cancelled() or self.stale.is_set():
-            raise Superseded
-        task.result()
-        if job.status != "succeeded":
-            raise Halted
+        if stop := Superseded if task.cancelled() else task.result():
+            raise stop
 
-    async def _make_again(self, job: JobState, lost: Artifact) -> None:
+    async def _make_again(self, job: JobState, lost: Artifact) -> Stop:
         context = self._context
         ports = await context.identity.examine(job.inputs)
         self._inputs_texts[job] = inputs_text(ports)
@@ -146,11 +146,11 @@ class Jobs:
         dropped = self.intermediates and self.intermediates.was_dropped(lost)
         if not job.executed:
             job.reason = f"its output {lost.name} is needed, and is gone or changed"
-        await self._work(job, self._steps[job.node][0], ports, cause if job.executed and not dropped else None)
+        return await self._work(job, self._steps[job.node][0], ports, cause if job.executed and not dropped else None)
 
-    async def _work(self, job: JobState, body: Body, ports: dict[str, Port], cause: Exception | None = None) -> None:
+    async def _work(self, job: JobState, body: Body, ports: dict[str, Port], cause: Exception | None = None) -> Stop:
         context = self._context
-        waited = cause is not None
+        waited, settled = cause is not None, job.status if job.result else "cancelled"
         try:
             while True:
                 self._set_status(job, "waiting", record=cause is not None)
@@ -171,17 +171,19 @@ class Jobs:
                     ports = await context.identity.examine(job.inputs)
         except StreamFlowError as error:
             self._end(job, error)
+            return Halted
         except (Halted, Superseded, asyncio.CancelledError) as stop:
             if isinstance(stop, Superseded):
                 self.stale.set()
             left_running = job.last_attempt and job.last_attempt.status in UNFINISHED and context.leaving_jobs
             if not left_running:
-                self._set_status(job, "planned" if context.options.dry_run else "cancelled")
+                self._set_status(job, "planned" if context.options.dry_run else settled or "cancelled")
             self._end(job)
             if isinstance(stop, asyncio.CancelledError):
                 raise
-        else:
-            self._end(job)
+            return type(stop)
+        self._end(job)
+        return None
 
     async def _evaluate(self, job: JobState) -> Finished:
         assert not isinstance(job.node.tool, Tool)
@@ -198,7 +200,12 @@ class Jobs:
     async def _recover(self, budget: Budget, step: str, error: Exception) -> None:
         context = self._context
         context.recovering.add(budget.name)
-        await context.failure_manager.recover(budget.view(), Step(step), error)
+        try:
+            await context.failure_manager.recover(budget.view(), Step(step), error)
+        except StreamFlowError:
+            raise
+        except Exception as refusal:
+            raise StreamFlowError(f"{error}\n  The failure manager gave up: {refusal!r}") from refusal
         if not isinstance(error, RecoverableError):
             raise error
         budget.causes += (context.secrets.redact(error.summary),)
@@ -247,7 +254,7 @@ class Jobs:
             finished.program,
         )
         if job.node.port_bindings:
-            await self._dispatcher.send_to_bound_ports(job, result.outputs)
+            await send_to_bound_ports(context, job.node, result.outputs)
         if job.result:
             self._replace(job, job.result, result)
         job.result, job.executed = result, True
@@ -311,6 +318,7 @@ class Jobs:
         # After a failure, a job that is out of reach or was never asked for is left for the next resume to adopt.
         if complete or (stopped and not context.leaving_jobs):
             rows = [*history.attempts.values(), *(job.last_attempt for job in self.all.values())]
+            rows += self._dispatcher.abandoned
             await settle(end_orphan(context, row) for row in rows if row and row.status in UNFINISHED)
         if complete:
             for job in self.all.values():

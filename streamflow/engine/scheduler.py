@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from streamflow.core import plugins
 from streamflow.core.command import Resources
-from streamflow.core.deployment import Attempt, Location, Target
+from streamflow.core.deployment import Location, Target
 from streamflow.core.errors import LocationError, RefusedError, StreamFlowError
 from streamflow.core.tasks import Background
 from streamflow.deployment.manager import Deployments
@@ -72,7 +72,6 @@ class Scheduler:
         # One queue for each shape of request, so that freed room is offered to one job of each shape, not to all.
         self._queues: dict[frozenset[tuple[Pool, Need]], list[tuple[tuple[int, ...], int, _Waiter]]] = {}
         self._serial = itertools.count()
-        self._abandoned: dict[str, list[Attempt]] = {}
 
     async def acquire(self, request: Request) -> Lease:
         """Room on the first of the request's targets that has any."""
@@ -159,6 +158,8 @@ class Scheduler:
 
     async def reclaim(self, request: Request, target: Target, name: str) -> Lease | None:
         """Count a job that is already running on the named location, room or no room. None if that is down."""
+        if target.deployment in self._failed_starts:
+            return None
         pool = self._pools.get(target) or await self._start(target, wait=False)
         found = [location for location, room in pool.rooms.items() if location.name == name and not room.down]
         return self._take(Lease(pool, found, pool.clamp(need_of(request.resources)))) if found else None
@@ -206,10 +207,6 @@ class Scheduler:
             room.refresh()
             self._background.start(self._revive(location, room))
 
-    def abandon(self, attempt: Attempt) -> None:
-        """Have an attempt that was out of reach killed, before anything else runs on its location."""
-        self._abandoned.setdefault(attempt.location.name, []).append(attempt)
-
     async def _revive(self, location: Location, room: Room) -> None:
         gap = 0.1
         while room.down:
@@ -218,9 +215,6 @@ class Scheduler:
                 return
             try:
                 await location.connector.revive(location)
-                while abandoned := self._abandoned.get(location.name):
-                    await location.connector.kill(abandoned[0])
-                    del abandoned[0]
                 room.down = None
             except StreamFlowError as error:
                 room.down = LocationError(f"{location.name} is down: {error.summary}")

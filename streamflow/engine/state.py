@@ -13,6 +13,9 @@ from streamflow.engine.plan import Node
 from streamflow.engine.results import Result
 from streamflow.store.format import AttemptRow
 
+Stop = type[Exception] | None
+"""How work on a job ended: None if well, and else what those who waited for it should raise."""
+
 
 @dataclass(slots=True, eq=False)
 class Budget:
@@ -36,7 +39,7 @@ class JobState(Budget):
     rollback: Callable[[JobState, Artifact], Awaitable[None]]
     status: str | None = None
     result: Result | None = None
-    task: asyncio.Task[None] | None = None
+    task: asyncio.Task[Stop] | None = None
     """At most one, whoever wants the job done: the workflow, or any number of jobs that need a lost output."""
     evaluation: int = 0
     """The latest evaluation of the workflow that asked for it."""

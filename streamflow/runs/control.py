@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import signal
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -26,7 +26,7 @@ class Progress(NamedTuple):
     transfers: Transfers
 
 
-Watcher = Callable[[Progress], Awaitable[None]]
+Watcher = Callable[[Progress], Coroutine[Any, Any, None]]
 
 
 class Control:

@@ -16,6 +16,7 @@ from streamflow.core import plugins
 from streamflow.core.data import LOCAL, from_uri
 from streamflow.core.deployment import DeploymentContext
 from streamflow.core.errors import StreamFlowError
+from streamflow.core.tasks import Background
 from streamflow.core.values import entries
 from streamflow.cwl.model import CommandLineTool
 from streamflow.cwl.tool import Tool
@@ -81,6 +82,7 @@ class Session:
         self._delivery = Delivery(context.data, header.outdir, launch.records, disposable=not launch.records)
         self._jobs = Jobs(context, history.load_jobs(launch), dependencies(launch.code.root))
         self._evaluator = Evaluator(context, self._jobs)
+        self._watcher = Background()
         self._begun = False
 
     async def validate(self) -> None:
@@ -112,6 +114,7 @@ class Session:
                     context.fail(error, str(error))
                     error = None
                 await self._wind_down(succeeded=outputs is not None)
+                await self._watcher.cancel()
             run = self._conclude(outputs, error)
         finally:
             logger.removeFilter(context.secrets)
@@ -134,24 +137,20 @@ class Session:
         if launch.resumed or launch.header.verb in ("rerun", "recover"):
             await inputs.check_unchanged(launch, context, values)
         if not (self._dry or launch.source or launch.resumed):
-            await self._check_local_images()
+            await self._check_images()
         self._begin(values)
         progress = Progress(launch.header, self._recorder.folder, context.tally, context.data.transfers)
-        watcher = self._control.watch and asyncio.ensure_future(self._control.watch(progress))
-        try:
-            await asyncio.sleep(0)  # Let the watcher have the first word.
-            if launch.resumed:
-                await self._end_local_orphans()
-            if not self._dry:
-                await self._deployments.start_eager()
-            outputs = await self._evaluator.run(launch.code.root, values, self._fetch)
-            if outputs is not None and not self._dry:
-                await self._delivery.commit()
-            return outputs
-        finally:
-            if watcher:
-                watcher.cancel()
-                await asyncio.wait([watcher])
+        if self._control.watch:
+            self._watcher.start(self._control.watch(progress))
+            await asyncio.sleep(0)  # Let it have the first word.
+        if launch.resumed:
+            await self._end_local_orphans()
+        if not self._dry:
+            await self._deployments.start_eager()
+        outputs = await self._evaluator.run(launch.code.root, values, self._fetch)
+        if outputs is not None and not self._dry:
+            await self._delivery.commit()
+        return outputs
 
     def _load_managers(self) -> None:
         context, settings = self._context, self._launch.code.settings
@@ -160,13 +159,15 @@ class Session:
         if chosen := settings.failure_manager:
             context.failure_manager = plugins.load("failure_managers", chosen.type)(context, **chosen.config)
 
-    async def _check_local_images(self) -> None:
-        """An image that is required here, with no engine to run it, should not be found out hours into the run."""
+    async def _check_images(self) -> None:
+        """Those of this machine now, and the others when their deployment is first used."""
+        unchecked = self._context.unchecked_images
         for leaf in self._launch.code.root.leaves:
             needs_image = isinstance(leaf.process, CommandLineTool) and "DockerRequirement" in leaf.process.requirements
-            if needs_image and isinstance(leaf.tool, Tool) and leaf.tool.image and leaf.binding.targets == [HERE]:
-                here = (await self._deployments.locations(HERE))[0]
-                await self._context.containers.engine_for(here, leaf.tool.image, leaf.container)
+            if needs_image and len(leaf.binding.targets) == 1:
+                unchecked.setdefault(leaf.binding.targets[0], []).append(leaf)
+        if HERE in unchecked:
+            await self._context.check_images(HERE, (await self._deployments.locations(HERE))[0])
 
     def _begin(self, values: dict[str, Any]) -> None:
         launch, recorder = self._launch, self._recorder

@@ -9,6 +9,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
 from tests.services.engines import hide_engines
 
 BIN = Path(sys.executable).parent
@@ -102,6 +104,12 @@ class Project:
     def cwl_runner(self, *arguments, code=0, cwd=None, timeout=120):
         return self.start(*arguments, program="cwl-runner", cwd=cwd).finish(code, timeout)
 
+    def status(self, run="last"):
+        return self.streamflow("status", "--json", "--all", run).outputs
+
+    def jobs(self, run="last"):
+        return {job["name"]: job for job in self.status(run)["jobs"]}
+
     def close(self):
         for running in self._started:
             running.process.terminate()
@@ -119,3 +127,10 @@ def wait_until(condition, timeout=60):
         assert time.monotonic() < deadline, f"not true after {timeout} s"
         time.sleep(0.02)
     return value
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

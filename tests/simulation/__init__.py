@@ -1,0 +1,1 @@
+"""The real engine, store and managers on simulated locations, under a virtual clock."""
