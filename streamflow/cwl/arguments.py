@@ -72,8 +72,10 @@ class CommandLine:
                 if each is None and binding is not None and "itemSeparator" not in binding:
                     each = {}
                 if each is not None or not isinstance(expected["items"], str):
+                    outer = () if each is None else index
                     for number, item in enumerate(value):
-                        inner += self._bind(expected["items"], each, item, ((False, number),), name, scope, field)
+                        place = ((False, number), *outer)
+                        inner += self._bind(expected["items"], each, item, place, name, scope, field)
             elif isinstance(expected, dict) and "inputBinding" in expected:
                 bare = {key: item for key, item in expected.items() if key != "inputBinding"}
                 inner = self._bind(bare, expected["inputBinding"], value, index, name, scope, field)

@@ -27,8 +27,14 @@ _KEYED_BY = {"fields": "name", "envDef": "envName", "packages": "package"}
 def describe(process: Process) -> dict[str, Any]:
     """A tool's interface and body as JSON data, by the names of their parts. Embedded files stay as entries."""
     parts: dict[str, Any] = {"cwlVersion": process.version}
+    # The names made up for unnamed streams follow from the document's path, which must not count.
+    made_up = process.generated_names if isinstance(process, CommandLineTool) else ()
     for side, parameters in (("inputs", process.inputs), ("outputs", process.outputs)):
-        parts.update({f"{side}.{parameter['name']}": _essence(parameter) for parameter in parameters})
+        for parameter in parameters:
+            part = _essence(parameter)
+            if isinstance(name := part.get("outputBinding", {}).get("glob"), str) and name in made_up:
+                part["outputBinding"] = "stdout" if name == getattr(process, "stdout", None) else "stderr"
+            parts.setdefault(f"{side}.{parameter['name']}", []).append(part)
     for name in _REQUIREMENT_PARTS:
         if (requirement := process.requirement(name)) is not None:
             parts[name] = requirement.get("listing") if name == "InitialWorkDirRequirement" else _essence(requirement)
@@ -42,8 +48,8 @@ def describe(process: Process) -> dict[str, Any]:
             baseCommand=process.base_command,
             arguments=_essence(process.arguments),
             stdin=process.stdin,
-            stdout=process.stdout,
-            stderr=process.stderr,
+            stdout=process.stdout in made_up or process.stdout,
+            stderr=process.stderr in made_up or process.stderr,
             successCodes=sorted(process.success_codes),
             failCodes=[0] if 0 in (*process.temporary_fail_codes, *process.permanent_fail_codes) else None,
         )

@@ -6,6 +6,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Hashable, Mapping
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from streamflow.core.data import Files
 from streamflow.core.errors import DocumentError, Source, StreamFlowError
@@ -232,6 +233,16 @@ class Signature:
         return {parameter["name"]: label(parameter) for parameter in self.process.outputs}
 
 
+_step_values: WeakKeyDictionary[Files, _Once] = WeakKeyDictionary()
+"""For each run, what was made of the large values that passed through step inputs."""
+
+
+async def _change_once(value: Any, change: Callable[[Entry], Awaitable[Entry]], files: Files, variant: Hashable) -> Any:
+    if not is_large(value):
+        return await change_entries(value, change)
+    return await _step_values.setdefault(files, _Once()).get(value, lambda: change_entries(value, change), variant)
+
+
 async def load_step_input(value: Any, step_input: StepInput, files: Files) -> Any:
     """A step input's value with its default's files complete, and with the contents and listings that it asks for."""
     is_default = value is step_input.default
@@ -246,7 +257,7 @@ async def load_step_input(value: Any, step_input: StepInput, files: Files) -> An
         return await fileobjects.load_listing(entry, step_input.load_listing, files)
 
     try:
-        return await change_entries(value, change)
+        return await _change_once(value, change, files, step_input)
     except Invalid as problem:
         raise DocumentError(f"step input '{step_input.name}': {problem}") from None
 
@@ -254,7 +265,7 @@ async def load_step_input(value: Any, step_input: StepInput, files: Files) -> An
 async def settle(value: Any, files: Files, base: str) -> Any:
     """The result of an expression in its form between steps. Relative locations start from the document at `base`."""
     try:
-        return await change_entries(value, lambda entry: complete(entry, files, base))
+        return await _change_once(value, lambda entry: complete(entry, files, base), files, base)
     except Invalid as problem:
         source = Source(fileobjects.display(base))
         raise DocumentError(f"an expression gave a wrong File or Directory: {problem}", source) from None

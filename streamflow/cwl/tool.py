@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from streamflow.core.data import Files, Produced
 from streamflow.core.errors import ToolError
 from streamflow.cwl.arguments import CommandLine
 from streamflow.cwl.expressions import Field, Scope, as_text, is_expression, show
-from streamflow.cwl.fileobjects import Invalid, change_entries, complete
+from streamflow.cwl.fileobjects import Invalid, change_entries, complete, display, locate
 from streamflow.cwl.inputs import Signature
 from streamflow.cwl.model import CommandLineTool, ExpressionTool, Process
 from streamflow.cwl.outputs import REPORT, Collector, glob_patterns, globbed
@@ -69,13 +70,21 @@ def _image(process: Process) -> Image | None:
     docker = process.requirement("DockerRequirement")
     if docker is None:
         return None
+
+    def archive(name: str | None) -> str | None:
+        return name and display(locate({"path": name}, process.base) or name)
+
+    def image(name: str | None) -> str | None:
+        """A SIF file beside the document comes before the places where the engine would look."""
+        return path if name and name.endswith(".sif") and os.path.isfile(path := archive(name) or "") else name
+
     return Image(
         required="DockerRequirement" in process.requirements,
-        pull=docker.get("dockerPull"),
-        load=docker.get("dockerLoad"),
-        import_from=docker.get("dockerImport"),
+        pull=image(docker.get("dockerPull")),
+        load=archive(docker.get("dockerLoad")),
+        import_from=archive(docker.get("dockerImport")),
         dockerfile=docker.get("dockerFile"),
-        image_id=docker.get("dockerImageId"),
+        image_id=image(docker.get("dockerImageId")),
         outdir=docker.get("dockerOutputDirectory"),
     )
 

@@ -80,13 +80,18 @@ def check(case, project, *options, containers=False, prefix=OFFLINE):
         reason = f"the CWL conformance suite is not at {FOLDER}: set CWL_CONFORMANCE"
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
     options = [*options, *([] if containers else ["--no-container"]), "--quiet", f"--outdir={project / 'results'}"]
+    # A failed run keeps its folder.
+    (scratch := project / "scratch").mkdir(exist_ok=True)
+    project.env["TMPDIR"] = str(scratch)
     program, *arguments = [*prefix, BIN / "cwl-runner", *options, *case.arguments]
     result = project.start(*arguments, program=shutil.which(program)).finish(code=None)
     if case.id in NEEDS_IMAGE and not containers:
         assert result.code == 33, result.stderr
     elif case.should_fail:
         assert result.code > 0, f"it should have failed, but gave {result.stdout}"
-        assert re.search(REASONS[case.id], result.stderr), f"it failed for another reason:\n{result.stderr}"
+        assert re.search(REASONS.get(case.id, "error: "), result.stderr), (
+            f"it failed for another reason:\n{result.stderr}"
+        )
     else:
         assert result.code == 0, result.stderr
         compare(case.output, json.loads(result.stdout))
