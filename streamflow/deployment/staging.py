@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from glob import escape
 
-from streamflow.core.command import Staged
+from streamflow.core.command import Command, Staged
 from streamflow.core.deployment import Attempt
 from streamflow.deployment.quoting import quote
 
+_ESCAPED = re.compile(r"[^ -~]|['\"\\]")
 _LONGEST_SCRIPT = 32_000
 """In characters, each of up to four bytes. Linux caps one argument at 128 KiB."""
 
@@ -38,6 +40,20 @@ def protect_sources(entries: Sequence[Staged]) -> Sequence[Staged]:
     ]
 
 
+def holds(text: str, secret: str) -> bool:
+    """Also where the secret has been quoted for a shell or for JSON."""
+    pieces = [piece for piece in _ESCAPED.split(secret) if piece]
+    return all(piece in text for piece in pieces or [secret])
+
+
+def used_secrets(command: Command) -> list[str]:
+    """A host never sees the run's other secrets."""
+    if not command.secrets:
+        return []
+    text = "\n".join([*command.argv, *command.env.values(), *(entry.source for entry in command.staging)])
+    return [secret for secret in command.secrets if holds(text, secret)]
+
+
 def secret_files(attempt: Attempt) -> list[str]:
     """The staged files that hold a secret and must go when the tool ends. A declared output has to stay."""
     command = attempt.command
@@ -45,6 +61,6 @@ def secret_files(attempt: Attempt) -> list[str]:
         entry.path
         for entry in shortened(attempt)[1]
         if entry.kind == "text"
-        and any(secret in entry.source for secret in command.secrets)
+        and any(holds(entry.source, secret) for secret in command.secrets)
         and not any(fnmatchcase(entry.path, f"{escape(attempt.outdir)}/{wanted}") for wanted in command.wanted)
     ]

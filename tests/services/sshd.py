@@ -34,8 +34,9 @@ class Sshd:
     the test's own), except for `shared`, which is for execution counters and gates.
 
     `disk` is the size of its disk in MiB, `shell` the login shell, `login_script` what that runs first, `busybox`
-    leaves only BusyBox on PATH, `options` are lines for sshd_config, `env` is for its sessions, and `prefix` is a
-    command under which it all starts. `relayed` puts a `Relay` before it, to cut, freeze or delay connections.
+    leaves only BusyBox on PATH, `options` are lines for sshd_config, `env` is for its sessions, `files` maps
+    system files to its own in `folder`, and `prefix` is a command under which it all starts. `relayed` puts a `Relay`
+    before it, to cut, freeze or delay connections.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class Sshd:
         password=None,
         options=(),
         env=None,
+        files=None,
         prefix=(),
         relayed=False,
     ):
@@ -60,6 +62,7 @@ class Sshd:
         self.hidden = [self.folder.parent] if hidden is None else list(hidden)
         self.process = None
         self._disk, self._prefix = disk, list(prefix)
+        self._files = {"/etc/passwd": self.folder / "passwd", "/etc/shadow": self.folder / "shadow", **(files or {})}
         for path in (self.home, self.folder / "disk", self.shared):
             path.mkdir(parents=True, exist_ok=True)
         self.key = make_key(self.folder / "key")
@@ -112,7 +115,7 @@ class Sshd:
             f"mount --no-canonicalize --bind /proc/self/fd/3 {folder}",
             f"mount --no-canonicalize --bind /proc/self/fd/4 {shared}",
             f"mount {f'-t tmpfs -o size={self._disk}m' if self._disk else '--bind'} {folder}/disk {home}",
-            f"mount --bind {folder}/passwd /etc/passwd; mount --bind {folder}/shadow /etc/shadow",
+            *(shlex.join(["mount", "--bind", str(own), path]) for path, own in self._files.items()),
             f"exec {shutil.which('sshd')} -D -E {folder}/log -f {folder}/sshd_config 3<&- 4<&-",
         ]
         if self.login_script:
@@ -127,8 +130,11 @@ class Sshd:
         return self
 
     def _listening(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self._port)) == 0
+        # Not by connecting, since `prefix` may have put it in another network.
+        with suppress(OSError):
+            return (
+                f"0100007F:{self._port:04X} 00000000:0000 0A" in Path(f"/proc/{self.process.pid}/net/tcp").read_text()
+            )
 
     @property
     def log(self):

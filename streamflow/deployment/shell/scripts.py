@@ -14,7 +14,7 @@ from streamflow.core.command import Staged
 from streamflow.core.deployment import Attempt
 from streamflow.core.errors import ConfigError
 from streamflow.deployment.quoting import quote
-from streamflow.deployment.staging import protect_sources, secret_files, shortened
+from streamflow.deployment.staging import holds, protect_sources, secret_files, shortened, used_secrets
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -98,7 +98,7 @@ def tidy(attempt: Attempt) -> str:
     """Removes what must not outlive the job."""
     folder, tmpdir = attempt.folder, quote(attempt.tmpdir)
     script = f"rmdir {tmpdir} 2>/dev/null || sf_remove {tmpdir}"
-    if secrets := "\n".join(attempt.command.secrets):
+    if secrets := "\n".join(used_secrets(attempt.command)):
         # An empty job.sh stays, as the sign that this attempt has been started.
         script += f"\ntrue 2>/dev/null >{quote(f'{folder}/job.sh')}"
         script += f"\nrm -f {quote(f'{folder}/tool.sh', *secret_files(attempt))}"
@@ -154,7 +154,7 @@ def render(template: str, attempt: Attempt) -> str:
     public = {
         name: value
         for name, value in command.env.items()
-        if name not in ("HOME", "TMPDIR") and not any(secret in value for secret in command.secrets)
+        if name not in ("HOME", "TMPDIR") and not any(holds(value, secret) for secret in command.secrets)
     }
     try:
         return _compiled(template).render(
