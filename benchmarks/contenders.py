@@ -101,7 +101,7 @@ def after_a_run(trial):
         _streamflow("status", "status", "last", prints_outputs=False),
         _streamflow("report", "report", "last", prints_outputs=False),
         _streamflow("fork", "fork", "last", "streamflow.yml"),
-        _streamflow("clean", "clean", "--older-than", "0s", prints_outputs=False),
+        _streamflow("clean", "clean", "--all", prints_outputs=False),
     ]
 
 

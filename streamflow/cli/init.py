@@ -10,8 +10,8 @@ from pathlib import Path
 from streamflow.config import starter
 from streamflow.core.errors import UsageError
 from streamflow.core.sources import Sources
-from streamflow.cwl.documents import is_url
 from streamflow.cwl.loading import load
+from streamflow.cwl.locations import is_url
 
 _CONFIG, _INPUTS = "streamflow.yml", "inputs.yml"
 
