@@ -34,6 +34,11 @@ _NUMBER = re.compile(
     |(?P<special>[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN))""",
     re.VERBOSE,
 )
+_SLIPS = (
+    (r"^[ -]*\xa0|^[^:#]*:\xa0", "YAML does not take a no-break space for a space", "Retype the spaces of this line."),
+    (r"^```", "this is the fence of a Markdown code block", "Remove the lines that start with ```."),
+    (r"^\s*(//|/\*)", "this is not a comment in YAML or JSON", "Remove it, or start it with '#'."),
+)
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _NO_KEY, _MERGE = object(), object()
 
@@ -141,6 +146,12 @@ def _explain(failure: Exception, text: str) -> _MistakeError:
     problem, context, start = (getattr(failure, part) for part in ("problem", "context", "context_mark"))
     if text[mark.index : mark.index + 1] == "\t":
         return _MistakeError("YAML does not allow a tab here", mark.line + 1, "Replace it with spaces.")
+    # The parser often notices these a line or two late.
+    first = max(0, min(mark.line - 2, start.line if start else mark.line))
+    for number, line in enumerate(text.split("\n", mark.line + 1)[first : mark.line + 1], first + 1):
+        for pattern, message, advice in _SLIPS:
+            if re.search(pattern, line):
+                return _MistakeError(message, number, advice)
     where = f" ({context} from line {start.line + 1})" if context and start and start.line != mark.line else ""
     hint = "Check the indentation, and put quotes around text that holds ': '." if "mapping values" in problem else None
     return _MistakeError(f"invalid YAML: {problem}{where}", mark.line + 1, hint)
@@ -185,6 +196,8 @@ def _build(events: Iterable[Any], spellings: bool) -> Any:
         if kind == "ScalarEvent":
             value, anchor, size, height = event.value, event.anchor, 1 + len(event.value) // 100, 0
             count += size
+            if event.style == '"' and not value.isascii():  # JSON writes an emoji as two escapes.
+                value = value.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
             if is_key:
                 value = _MERGE if value == "<<" and not event.style else value
             elif event.implicit[0] or _tag(event) in ("int", "float", "bool", "null"):
@@ -227,6 +240,8 @@ def _add(parent: _Open, value: Any, event: Any) -> None:
     elif parent.key is _NO_KEY:
         if not isinstance(value, str) and value is not _MERGE:
             raise _MistakeError("a key must be text", _line(event), "Put quotes around text that starts with { or [.")
+        if isinstance(value, str) and value.startswith("\xa0"):
+            raise _MistakeError(_SLIPS[0][1], _line(event), _SLIPS[0][2])
         if value in parent.data:
             raise _MistakeError(f"duplicate key '{value}'", _line(event), "Remove or rename one of the two.")
         parent.key = value

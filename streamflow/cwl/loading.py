@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import logging
 import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -88,6 +89,8 @@ class _Loader:
         """A process that stands alone in a file or in its `$graph`, and so goes by that file's version."""
         document = self.documents.get(uri, asker=asker)
         whole = Source(name_of(uri))
+        if document is None:
+            raise DocumentError("the file is empty", whole)
         if not isinstance(document, dict):
             raise DocumentError(
                 "this is not a CWL document", whole, "Expected a mapping with 'cwlVersion' and 'class'."
@@ -272,11 +275,16 @@ def _instantiate(
 
 
 def _check_features(workflow: Workflow, step: WorkflowStep) -> None:
-    needs = {
-        "SubworkflowFeatureRequirement": isinstance(step.run, Workflow),
-        "ScatterFeatureRequirement": bool(step.scatter),
-    }
-    for name, is_needed in needs.items():
+    # cwltool finds the last two only on reaching the step, and calls the document valid. Its meaning is plain anyway.
+    for name, is_needed, is_fatal in (
+        ("SubworkflowFeatureRequirement", isinstance(step.run, Workflow), True),
+        ("ScatterFeatureRequirement", bool(step.scatter), True),
+        ("MultipleInputFeatureRequirement", any(len(entry.link.sources) > 1 for entry in step.inputs), False),
+        ("StepInputExpressionRequirement", any(entry.value_from is not None for entry in step.inputs), False),
+    ):
         if is_needed and name not in step.requirements:
             hint = f"Add '{name}: {{}}' to the workflow's requirements."
-            raise DocumentError(f"step '{step.name}' needs {name}", workflow.locate("steps", step.name), hint)
+            error = DocumentError(f"step '{step.name}' needs {name}", workflow.locate("steps", step.name), hint)
+            if is_fatal:
+                raise error
+            logging.getLogger("streamflow").warning("%s", error)

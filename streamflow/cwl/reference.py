@@ -21,5 +21,7 @@ def validate_with_cwltool(reference: str) -> None:
     address = f"{uri}#{fragment}" if fragment else uri
     result = subprocess.run([*command, *options, address], capture_output=True, text=True, errors="replace")
     if result.returncode:
-        words = re.sub(r"^(ERROR )?Tool definition failed \w+:\n", "", result.stderr, flags=re.MULTILINE).strip()
+        words = re.sub(
+            r"^(ERROR )?Tool definition failed \w+:\n", "", result.stdout + result.stderr, flags=re.MULTILINE
+        ).strip()
         raise DocumentError(f"cwltool refuses {reference}:\n{words}")
