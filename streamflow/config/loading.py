@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any
 
-from streamflow.config.settings import Settings
-from streamflow.core.errors import ConfigError, Source
+from streamflow.config.settings import Settings, WorkflowSettings
+from streamflow.core.errors import ConfigError, Source, suggest
 from streamflow.core.sources import Sources
 
 if TYPE_CHECKING:
@@ -52,6 +52,15 @@ def load(path: str, sources: Sources) -> Settings:
         failure_manager=_manager(document, data, "failureManager", "failure_managers"),
         drop_intermediates=data.get("dataManager", {}).get("config", {}).get("drop_intermediates", False),
     )
+
+
+def require_files(workflow: WorkflowSettings) -> None:
+    """Report a missing `file` or `settings` on its line. Only a fresh run needs them, so `load` does not look."""
+    for path, source in workflow.named_at.items():
+        if "://" not in path and not os.path.exists(path) and not os.path.isfile(path.rpartition("#")[0]):
+            folder, name = os.path.split(path)
+            hint = suggest(name, os.listdir(folder)) if os.path.isdir(folder) and os.access(folder, os.R_OK) else None
+            raise ConfigError(f"there is no file {path}", source, hint or "A path is relative to streamflow.yml.")
 
 
 def _manager(document: Document, data: dict[str, Any], key: str, kind: Kind) -> PluginSettings | None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from streamflow.core.deployment import DeploymentSettings
+from streamflow.core.errors import Source
 from streamflow.core.placement import Binding, ContainerBinding
 from streamflow.core.plugins import PluginSettings
 
@@ -20,6 +21,8 @@ class WorkflowSettings:
     steps: Sequence[Binding] = ()
     ports: Sequence[Binding] = ()
     containers: Sequence[ContainerBinding] = ()
+    named_at: Mapping[str, Source] = field(default_factory=dict)
+    """Where streamflow.yml names `file` and `settings`, by their paths."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -48,7 +48,9 @@ class _Workflow:
             self._container(entry, ("workflows", name, "config", "docker", index))
             for index, entry in enumerate(config.get("docker", ()))
         ]
-        return WorkflowSettings(name, config.get("file"), config.get("settings"), steps, ports, containers)
+        files = [key for key in ("file", "settings") if key in config]
+        named_at = {config[key]: self._document.source(("workflows", name, "config", key)) for key in files}
+        return WorkflowSettings(name, config.get("file"), config.get("settings"), steps, ports, containers, named_at)
 
     def _claim(self, written: str, what: str, where: Where) -> str:
         """The normal form of a step or port path, which may be bound only once."""
