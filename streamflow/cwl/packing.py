@@ -9,17 +9,14 @@ from __future__ import annotations
 import posixpath
 from typing import Any
 
-from streamflow.core.sources import Sources
 from streamflow.cwl.features import CWLTOOL, OWN_EXTENSIONS
-from streamflow.cwl.loading import load
 from streamflow.cwl.model import CommandLineTool, ExpressionTool, Link, Process, Requirements, Type, Workflow
 
 _BINDINGS = ("inputBinding", "outputBinding")
 
 
-def pack(reference: str, sources: Sources) -> dict[str, Any]:
+def pack(process: Process) -> dict[str, Any]:
     """The process is `#main`, its input `reads` is `#main/reads`, and each that it runs is named after its file."""
-    process = load(reference, sources)
     names = {process: "#main"}
     counts = {"main": 1}
     graph = []

@@ -133,7 +133,7 @@ def _wrong_value(fields: dict[str, Any], value: Any, loader: Any) -> SchemaError
         kinds = [kind for kind in expected if "text" not in expected or not kind.startswith("'")]
         hint = f"Expected {' or '.join(kinds)}."
     place = [value if isinstance(value, Text) else key, value, fields]
-    if value is None and key is None:
+    if value is None and key in (None, "type", "items"):
         hint = "Fill in the empty entry. The type null needs quotes: 'null'."
     return SchemaError(f"{found} is not valid" + (f" for '{key}'" if key else " here"), place, hint)
 

@@ -57,7 +57,7 @@ class Provenance:
         self._hidden = list(_secret_defaults(self._process))
         self._secrets = self._recall_secrets()
         self._values = Values(archive, Originals(record, self._secrets.texts), folder)
-        document = self._for_publishing(pack(definition["reference"], sources), self._pack_attachments())
+        document = self._for_publishing(pack(self._process), self._pack_attachments())
         self._graph = {process["id"]: process for process in document["$graph"]}
         self._steps = {step["id"]: step for process in document["$graph"] for step in process.get("steps", ())}
         self._entities: dict[str, Entity] = {}

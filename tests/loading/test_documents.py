@@ -69,14 +69,14 @@ def test_recorded_sources_are_enough_to_load_and_pack(project, spread):
         shutil.rmtree(project / folder)
     spread.unlink()
     assert load(str(spread), Sources(sources.files)).steps[0].run.stdout == name
-    project.write("packed.cwl", pack(str(spread), Sources(sources.files)))
+    project.write("packed.cwl", pack(load(str(spread), Sources(sources.files))))
     assert project.cwl_runner("packed.cwl").text("shown") == "C# data"
 
 
 def test_cwltool_accepts_what_we_pack(project):
     project.write("echo.cwl", ECHO.replace("v1.2", "v1.0").replace("said", "text"))
     main = project.write("main.cwl", WORKFLOW.replace("said", "text"))
-    project.write("packed.cwl", pack(str(main), Sources()))
+    project.write("packed.cwl", pack(load(str(main), Sources())))
     project.cwl_runner("--validate", "--strict", "packed.cwl")
     assert project.cwl_runner("packed.cwl", project.write("job.json", JOB)).outputs == RESULT
 
