@@ -18,6 +18,7 @@ from streamflow.core.errors import TransferError
 from streamflow.deployment.staging import protect_sources
 
 T = TypeVar("T")
+Report = Callable[[int], None]
 
 BLOCK = 1 << 20
 SMALL_BYTES = 1 << 18
@@ -38,6 +39,10 @@ async def in_thread(work: Callable[[threading.Event], T]) -> T:
         with suppress(Exception):
             await future
         raise
+
+
+def unreported(count: int) -> None:
+    pass
 
 
 def check_stop(stop: threading.Event) -> None:
@@ -122,20 +127,20 @@ def _file_node(path: str, status: os.stat_result, hashed: bool, stop: threading.
     return Node(status.st_size, sha1, executable, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
 
 
-def copy_tree(source: str, path: str, node: Node, stop: threading.Event) -> None:
+def copy_tree(source: str, path: str, node: Node, stop: threading.Event, report: Report = unreported) -> None:
     """Make a real, writable copy of what `node` describes at `source`."""
     check_stop(stop)
     if node.children is not None:
         _make_real_folder(path)
         for name, child in node.children.items():
-            copy_tree(f"{source}/{name}", f"{path}/{name}", child, stop)
+            copy_tree(f"{source}/{name}", f"{path}/{name}", child, stop, report)
         return
     reader = os.open(source, os.O_RDONLY)
     try:
         status = os.fstat(reader)
         writer = create(path, 0o777 if status.st_mode & stat.S_IXUSR else 0o666)
         try:
-            _copy_bytes(reader, writer, stop)
+            _copy_bytes(reader, writer, stop, report)
             # An index must stay newer than its data. Some filesystems refuse to set times.
             with suppress(OSError):
                 os.utime(writer, ns=(status.st_atime_ns, status.st_mtime_ns))
@@ -145,13 +150,15 @@ def copy_tree(source: str, path: str, node: Node, stop: threading.Event) -> None
         os.close(reader)
 
 
-def _copy_bytes(reader: int, writer: int, stop: threading.Event) -> None:
+def _copy_bytes(reader: int, writer: int, stop: threading.Event, report: Report) -> None:
     # The kernel's copy can share blocks, but not every pair of filesystems has it. The plain loop does what is left.
     with suppress(OSError, AttributeError):
-        while os.copy_file_range(reader, writer, 32 * BLOCK):
+        while count := os.copy_file_range(reader, writer, 32 * BLOCK):
+            report(count)
             check_stop(stop)
     while block := os.read(reader, SMALL_BYTES):
         write_all(writer, block)
+        report(len(block))
         check_stop(stop)
 
 

@@ -14,12 +14,14 @@ from streamflow.deployment.local_files import (
     NEVER,
     SMALL_BYTES,
     SMALL_COUNT,
+    Report,
     copy_tree,
     describe,
     failure,
     in_thread,
     make_private,
     remove_tree,
+    unreported,
 )
 
 T = TypeVar("T")
@@ -90,22 +92,28 @@ def _sizes(node: Node, path: str) -> dict[str, str]:
 
 
 async def copy(
-    source: Filesystem, items: Items, destination: Filesystem, folder: str, expected: Sequence[Node]
+    source: Filesystem,
+    items: Items,
+    destination: Filesystem,
+    folder: str,
+    expected: Sequence[Node],
+    report: Report = unreported,
 ) -> list[Node]:
     """Copy each (absolute source path, path relative to `folder`), and return the unhashed nodes of the copies.
 
     `folder` must not exist. It appears once every copy has the names and sizes of its node in `expected`; failure
-    and cancellation leave nothing. Links are followed, and the copies are writable.
+    and cancellation leave nothing. Links are followed, and the copies are writable. `report` is told, in any thread,
+    of each further count of bytes that has moved, and of a negative one when a copy starts over.
     """
     if not source.name == destination.name == LOCAL:
         from streamflow.deployment.shell.transfer import copy_remotely
 
-        return await copy_remotely(source, items, destination, folder, expected)
+        return await copy_remotely(source, items, destination, folder, expected, report)
     job = Copy(items, folder, expected)
 
     def work(stop: threading.Event) -> None:
         for (path, name), node in zip(items, expected, strict=True):
-            copy_tree(path, f"{job.partial}/{name}", node, stop)
+            copy_tree(path, f"{job.partial}/{name}", node, stop, report)
 
     async with job.arriving_here() as nodes:
         await job.do(work)

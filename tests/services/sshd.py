@@ -236,8 +236,8 @@ class Relay:
     def _forward(self, source, destination, counter):
         queue, delay, is_open = [], self.delay, True
         with suppress(OSError, ValueError):
-            while is_open or queue:
-                wait = max(0, queue[0][0] - time.monotonic()) if queue else None
+            while (is_open or queue) and source.fileno() >= 0:
+                wait = min(1, max(0, queue[0][0] - time.monotonic())) if queue else 1
                 if select.select([source] if is_open else [], [], [], wait)[0]:
                     is_open = bool(data := source.recv(1 << 18))
                     queue.append((time.monotonic() + delay, data))

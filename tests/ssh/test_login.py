@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from tests.services.sshd import free_port, make_key
-from tests.ssh.support import on, run, scatter, tool
+from tests.ssh.support import Gate, on, run, scatter, tool
 from tests.support.project import BIN, wait_until
 
 WHERE = tool("pwd")
@@ -19,10 +19,8 @@ def system_ssh(project, home):
     """`ssh` ignores $HOME, so the runner finds one that reads the test's settings."""
     (home / ".ssh/config").touch()
     (home / "bin").mkdir()
-    (home / "bin/ssh").write_text(
-        f"#!/bin/sh\nexec {shutil.which('ssh')} -F {home}/.ssh/config -oUserKnownHostsFile={home}/.ssh/known_hosts"
-        ' "$@"\n'
-    )
+    (home / "ssh_config").write_text(f"UserKnownHostsFile {home}/.ssh/known_hosts\nInclude {home}/.ssh/config\n")
+    (home / "bin/ssh").write_text(f'#!/bin/sh\nexec {shutil.which("ssh")} -F {home}/ssh_config "$@"\n')
     (home / "bin/ssh").chmod(0o755)
     project.env["PATH"] = f"{home}/bin:{project.env['PATH']}"
 
@@ -183,8 +181,10 @@ def test_a_silent_host_times_out(project, start_host):
 @pytest.mark.parametrize(("sessions", "connections"), [(10, 1), (2, 1), (1, None)])
 def test_many_jobs_keep_within_the_servers_sessions(project, start_host, sessions, connections):
     host = start_host(options=[f"MaxSessions {sessions}"])
-    # Each waits for all the others, so all 30 run at once.
-    script = f"cd {host.shared}; touch $1; until [ $(ls | wc -l) = 30 ]; do sleep 0.5; done; echo $1"
-    on(project, host.deployment(), scatter(script, cores=0.01), {"n": list(range(30))})
-    assert run(project).text("out") == [f"{n}\n" for n in range(30)]
+    gate, jobs = Gate(host), 15
+    on(project, host.deployment(), scatter(f"{gate.script}; echo $1", cores=0.1), {"n": list(range(jobs))})
+    runner = project.start("run")
+    gate.reached(min(jobs, 10 * int(host.run("nproc"))))
+    gate.open()
+    assert runner.finish().text("out") == [f"{n}\n" for n in range(jobs)]
     assert connections in (None, host.log.count("Accepted"))

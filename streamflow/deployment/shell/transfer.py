@@ -10,6 +10,7 @@ from functools import partial
 from streamflow.core.command import Staged
 from streamflow.core.data import Filesystem, Node
 from streamflow.core.errors import StreamFlowError, TransferError
+from streamflow.deployment.local_files import Report
 from streamflow.deployment.quoting import quote
 from streamflow.deployment.shell import scripts
 from streamflow.deployment.shell.filesystem import ShellFilesystem, scan_script, scanned
@@ -26,7 +27,7 @@ Blocks = AsyncGenerator[bytes]
 
 
 async def copy_remotely(
-    source: Filesystem, items: Items, destination: Filesystem, folder: str, expected: Sequence[Node]
+    source: Filesystem, items: Items, destination: Filesystem, folder: str, expected: Sequence[Node], report: Report
 ) -> list[Node]:
     members = [
         Member(path + below, name + below, node)
@@ -38,7 +39,9 @@ async def copy_remotely(
     async def once() -> list[Node]:
         tries.append(job := Copy(items, folder, expected))
         remote = isinstance(source, ShellFilesystem) and source.transfer_host
-        async with aclosing(_download(remote, job, members) if remote else _read(job, members)) as blocks:
+        async with aclosing(
+            _counted(_download(remote, job, members) if remote else _read(job, members), report)
+        ) as blocks:
             if not isinstance(destination, ShellFilesystem):
                 return await _write(job, members, blocks)
             # An earlier try may have got to the end, and only its answer have been lost.
@@ -55,6 +58,19 @@ async def copy_remotely(
             with suppress(StreamFlowError, TimeoutError):
                 await asyncio.wait_for(destination.host.run(script), _TIDY_SECONDS)
         raise
+
+
+async def _counted(blocks: Blocks, report: Report) -> Blocks:
+    moved = 0
+    async with aclosing(blocks):
+        try:
+            async for block in blocks:
+                moved += len(block)
+                report(len(block))
+                yield block
+        except BaseException:
+            report(-moved)
+            raise
 
 
 async def _read(job: Copy, members: Sequence[Member]) -> Blocks:

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from streamflow.core.deployment import DeploymentContext, DeploymentSettings, Location
 from streamflow.core.errors import ConfigError, LocationError
-from streamflow.core.tasks import settle
 from streamflow.deployment.shell.connector import ShellConnector
 from streamflow.deployment.shell.filesystem import ShellFilesystem
 from streamflow.deployment.shell.host import Host
@@ -34,9 +33,13 @@ class SSHConnector(ShellConnector):
         except ConfigError as error:
             error.source = self.settings.source
             raise
-        self._locations[None] = await settle(
-            self._contact(host, login, mover) for host, login in zip(hosts, logins, strict=True)
-        )
+        contacts = (self._contact(host, login, mover) for host, login in zip(hosts, logins, strict=True))
+        results = await asyncio.gather(*contacts, return_exceptions=True)
+        self._locations[None] = reached = [result for result in results if isinstance(result, Location)]
+        for result in results:
+            tolerated = isinstance(result, LocationError) and self.context.visiting and reached
+            if isinstance(result, BaseException) and not tolerated:
+                raise result
 
     def _host(self, name: str, login: Login) -> Host:
         # Importing asyncssh takes longer than a small run does.
@@ -68,7 +71,7 @@ class SSHConnector(ShellConnector):
         location.filesystem = ShellFilesystem(host, mover)
         location.filesystem.shared_paths = config.get("sharedPaths", ())
         location.filesystem.shared_with = self.settings.name
-        if tmpdir := config.get("tmpdir"):
+        if (tmpdir := config.get("tmpdir")) and not self.context.visiting:
             location.tmpdir = await location.filesystem.make_folder(tmpdir)
         return location
 

@@ -13,16 +13,16 @@ from contextlib import suppress
 import asyncssh
 
 from streamflow.core.errors import LocationError
+from streamflow.core.screen import asking
 from streamflow.deployment.local_files import in_thread
 from streamflow.deployment.ssh.login import Login
 
-_TERMINAL = threading.Lock()
 _TRIES = 3
 
 
 def _ask_terminal(prompt: str, echo: bool, stop: threading.Event) -> str | None:
     """None without a terminal. Unlike `getpass`, it can be cancelled, and never reads the standard input."""
-    with _TERMINAL, suppress(OSError, termios.error), open("/dev/tty", "r+b", buffering=0) as terminal:
+    with asking(), suppress(OSError, termios.error), open("/dev/tty", "r+b", buffering=0) as terminal:
         before = termios.tcgetattr(terminal)
         quiet = [*before[:3], before[3] & ~termios.ECHO | termios.ECHONL, *before[4:]]
         termios.tcsetattr(terminal, termios.TCSANOW, before if echo else quiet)

@@ -142,7 +142,7 @@ class _Link:
         login = self._login
         given: dict[str, Any] = {"host": login.host, "port": login.port or (), "username": login.username or ()}
         try:
-            known = await asyncssh.SSHClientConnectionOptions.construct(client_keys=None, **given)
+            known = await asyncssh.SSHClientConnectionOptions.construct(config=(), client_keys=None, **given)
             if tunnel := await self._tunnel(known.config.get("ProxyJump"), jumps):
                 given["tunnel"] = tunnel
             connection = _Connection(await self._log_in(given, known))
