@@ -37,7 +37,7 @@ def _find(references: Sequence[str], arguments: argparse.Namespace) -> list[Reco
 
 
 def _stem(records: Sequence[Record]) -> str:
-    return "-".join({record.header.name: None for record in records}).replace("/", "-")[:100]
+    return "-".join({record.header.name: None for record in records})[:100]
 
 
 @contextmanager

@@ -25,6 +25,7 @@ class Execution(NamedTuple):
 
     job: str
     step: str
+    job_status: str
     status: str
     attempt: int | None = None
     kind: str | None = None
@@ -131,20 +132,20 @@ def _jobs(record: Record) -> Iterator[tuple[str, str, list[Execution]]]:
     )
     consumed = (rows.pop() for _ in range(len(rows)))  # Each row is freed as it is read.
     for (name, step, status, reason, causes, origin, result), group in groupby(consumed, lambda row: row[:7]):
-        attempts = [_attempt(name, step, row[7], settled(row[8]), *row[9:]) for row in group if row[7] is not None]
-        if attempts:
-            _explain(attempts, reason, json.loads(causes) if causes else [])
+        job = Execution(name, step, settled(status), settled(status))
+        attempts = [_attempt(job, row[7], settled(row[8]), *row[9:]) for row in group if row[7] is not None]
+        charged = json.loads(causes) if causes else []
+        _explain(attempts, reason, charged)
         if result:
             source, saved = origin and origin.partition(" ")[0], json.loads(result)["seconds"]
-            attempts.append(Execution(name, step, status, saved_seconds=saved, reused_from=source))
+            attempts.append(job._replace(saved_seconds=saved, reused_from=source))
         elif status != "superseded" and (not attempts or (status == "failed" and attempts[-1].status not in FAULTS)):
-            attempts.append(Execution(name, step, settled(status), reason=reason))
-        yield step, settled(status), attempts
+            attempts.append(job._replace(reason=reason, cause=charged[-1] if charged else None))
+        yield step, job.status, attempts
 
 
 def _attempt(
-    job: str,
-    step: str,
+    job: Execution,
     number: int,
     status: str,
     location: str,
@@ -158,9 +159,10 @@ def _attempt(
     began = started or (submitted if "exit_code" in detail else None)
     waited_until = began or ended
     return Execution(
-        *(job, step, status, number, "first", detail.get("deployment", LOCAL), location, submitted, began, ended),
+        *(*job[:3], status, number, "first", detail.get("deployment", LOCAL), location, submitted, began, ended),
         queued_seconds=round(waited_until - submitted, 3) if waited_until and "queue_id" in detail else None,
-        seconds=round(ended - began, 3) if began and ended else None,
+        # Of a lost attempt, `ended` is only when that was noticed: after a resume, perhaps days later.
+        seconds=round(ended - began, 3) if began and ended and status not in ("lost", "unreachable") else None,
         peak_memory=detail.get("peak_memory"),
         exit_code=detail.get("exit_code"),
         queue_id=detail.get("queue_id"),
@@ -170,16 +172,16 @@ def _attempt(
     )
 
 
-def _explain(attempts: list[Execution], reason: str | None, causes: list[str]) -> None:
+def _explain(attempts: list[Execution], reason: str | None, charged: list[str]) -> None:
     """Say of each attempt why it was made."""
-    if reason:
+    if reason and attempts:
         attempts[0] = attempts[0]._replace(reason=reason)
     faults = {attempt.cause for attempt in attempts}
-    losses = (cause for cause in causes if cause not in faults)
+    losses = (cause for cause in charged if cause not in faults)
     for index, before in enumerate(attempts[:-1], 1):
         if before.status == "succeeded":
             kind, why = "rollback", next(losses, "its inputs or outputs had to be made again")
-        elif before.status in FAULTS:
+        elif before.status == "failed" or before.cause in charged:
             kind, why = "retry", f"attempt {before.attempt} {'failed' if before.status == 'failed' else 'was lost'}"
         else:
             kind, why = "restart", f"attempt {before.attempt} was {before.status}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from graphlib import TopologicalSorter
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
@@ -127,15 +127,25 @@ def _spread(layers: list[dict[_Slot, list[_Slot]]], depth: Mapping[str, int], br
     """The middle of each slot, across its layer: as near to what feeds it as its neighbours allow."""
     across: dict[_Slot, float] = {}
     for slots in layers:
-        wanted = {slot: fmean(across[each] for each in before) for slot, before in slots.items() if before}
-        last = max(wanted.values(), default=0)
-        wanted |= {slot: last for slot in slots if slot not in wanted}
-        edge = float("-inf")
-        for slot in sorted(wanted, key=wanted.__getitem__):
-            half = (breadth if depth[slot[0]] == slot[1] else _LANE) / 2
-            across[slot] = max(wanted[slot], edge + half)
-            edge = across[slot] + half
-        drift = fmean(across[slot] - wanted[slot] for slot in slots) if slots else 0
-        across |= {slot: across[slot] - drift for slot in slots}
+        # The slight pull to the middle keeps a long workflow from wandering sideways.
+        wanted = {slot: fmean(across[each] for each in before) * 0.9 for slot, before in slots.items() if before}
+        wanted |= dict.fromkeys([slot for slot in slots if slot not in wanted], max(wanted.values(), default=0))
+        order = sorted(wanted, key=wanted.__getitem__)
+        sizes = [breadth if depth[name] == layer else _LANE for name, layer in order]
+        packed = [end - size / 2 for end, size in zip(accumulate(sizes), sizes, strict=True)]
+        shifts = _never_falling([wanted[slot] - middle for slot, middle in zip(order, packed, strict=True)])
+        across |= {slot: middle + shift for slot, middle, shift in zip(order, packed, shifts, strict=True)}
     least = min(across.values(), default=0) - breadth / 2
     return {slot: middle - least for slot, middle in across.items()}
+
+
+def _never_falling(values: list[float]) -> list[float]:
+    """The nearest such sequence: each run that falls is replaced by its mean."""
+    runs: list[tuple[float, int]] = []
+    for total in values:
+        count = 1
+        while runs and runs[-1][0] / runs[-1][1] > total / count:
+            earlier, more = runs.pop()
+            total, count = total + earlier, count + more
+        runs.append((total, count))
+    return [total / count for total, count in runs for _ in range(count)]

@@ -72,16 +72,17 @@ class Originals:
     def node_of(self, entry: Entry) -> Node | None:
         """What a File or Directory held at the time, if that was recorded."""
         location = entry.get("location", "")
-        if (row := self._externals.get(location)) and row.node:
-            return load_node(json.loads(row.node))
+        literal = (
+            self.hold(entry["contents"].encode(errors="replace")) if "contents" in entry and not location else None
+        )
         if "checksum" in entry:
             return Node(entry.get("size", 0), entry["checksum"].removeprefix("sha1$"))
-        if not location and "contents" in entry:
-            return self.hold(entry["contents"].encode(errors="replace"))
-        if node := self._inside_folder(location):
-            return node
-        if "listing" not in entry:
-            return None
+        # Only a delivered output has a `path`. It may lie where an input lay, so it goes by its own description.
+        if location and "path" not in entry:
+            row = self._externals.get(location)
+            return load_node(json.loads(row.node)) if row and row.node else self._inside_folder(location)
+        if "listing" not in entry or "digest" in entry:
+            return literal
         found = {inner["basename"]: self.node_of(inner) for inner in _with_secondaries(entry["listing"])}
         children = {name: node for name, node in found.items() if node}
         return Node(sum(node.size for node in children.values()), children=children) if children == found else None

@@ -11,6 +11,7 @@ from typing import Any, TextIO
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from streamflow import __version__
+from streamflow.core.data import LOCAL
 from streamflow.report import graph
 from streamflow.report.activity import FAULTS, Activity, Execution, Step
 
@@ -53,14 +54,14 @@ class _View:
         deployments = {each.location: each.deployment for each in activity.executions if each.location}
         # More locations than colours can tell apart are shown by deployment.
         self._places = {name: name if len(deployments) <= len(_COLOURS) else of for name, of in deployments.items()}
-        places = sorted(set(map(str, self._places.values())))
+        places = sorted(set(map(str, self._places.values())), key=lambda place: (place != LOCAL, place))
         self.colours = {place: _COLOURS[index % len(_COLOURS)] for index, place in enumerate(places)}
         self.failures: list[list[Execution]] = []
         self.setbacks: list[list[Execution]] = []
         """The attempts of each job that met a fault or ran again, and has not failed."""
         for _, group in groupby(activity.executions, lambda each: each.job):
             attempts = list(group)
-            if attempts[-1].status in FAULTS and self.header.status != "running":
+            if attempts[-1].job_status == "failed":
                 self.failures.append(attempts)
             elif attempts[-1].status in FAULTS or len(attempts) > 1:
                 self.setbacks.append(attempts)
@@ -91,15 +92,13 @@ class _View:
         def offset(moment: float | None) -> float:
             return max(round(((moment or activity.until) - self.header.started) * 1000, 1), 0)
 
-        attempts = [
-            (
-                *(each.job, text(each.step), text(self._places[each.location]), text(each.location), each.attempt),
-                *(text(each.status), text(each.kind), offset(each.submitted), offset(each.started or each.ended)),
-                *(offset(each.ended), each.peak_memory or 0, text(each.cause or each.reason)),
-            )
-            for each in activity.executions
-            if each.location
-        ]
+        def bar(each: Execution) -> tuple[object, ...]:
+            start = offset(each.started or each.ended)
+            times = (offset(each.submitted) if each.queue_id else start, start, offset(each.ended))
+            place = self._places[str(each.location)]
+            words = map(text, (each.step, place, each.location, each.status, each.kind, each.cause or each.reason))
+            return each.job, each.attempt, each.peak_memory or 0, *times, *words
+
         transfers = [
             (text(f"{t.purpose}: {t.source} → {t.destination}"), t.files, t.bytes, offset(t.started), offset(t.ended))
             for t in activity.transfers
@@ -108,7 +107,7 @@ class _View:
             "length": offset(None),
             "colours": list(self.colours.items()),
             "steps": [(step.path, step.jobs.get("reused", 0), step.saved_seconds * 1000) for step in activity.steps],
-            "attempts": attempts,
+            "attempts": [bar(each) for each in activity.executions if each.location],
             "transfers": transfers,
             "texts": list(texts),
         }

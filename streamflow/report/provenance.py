@@ -32,6 +32,11 @@ _STATUSES = {"succeeded": "Completed", "reused": "Completed", "running": "Active
 _WORKFLOW = ["SoftwareSourceCode", "ComputationalWorkflow"]
 _MOST_REPEATED = 32
 _MOST_NAMED = 10
+_INPUTS_WITH_SECRETS = (
+    "SELECT * FROM (SELECT inputs AS text FROM jobs UNION ALL SELECT value FROM long_values)"
+    " WHERE instr(text, 'secret:')"
+)
+_CANNOT_SEARCH = "it may hold a secret, which is not in the settings file and so cannot be looked for"
 
 
 def _status(status: str) -> str:
@@ -55,8 +60,11 @@ class Provenance:
         self._definition = definition = record.fact("definition")
         self._process = loading.load(definition["reference"], sources, definition["requirements"])
         self._hidden = list(_secret_defaults(self._process))
-        self._secrets = self._recall_secrets()
-        self._values = Values(archive, Originals(record, self._secrets.texts), folder)
+        secrets = self._recall_secrets()
+        given = [json.loads(text) for (text,) in record.query(_INPUTS_WITH_SECRETS)]
+        self._refusal = _CANNOT_SEARCH if is_concealed(secrets.reveal(given)) else None
+        # A short secret could be guessed from the checksum of a small file that holds it.
+        self._values = Values(archive, Originals(record, secrets.texts), folder, with_checksums=not is_concealed(given))
         document = self._for_publishing(pack(self._process), self._pack_attachments())
         self._graph = {process["id"]: process for process in document["$graph"]}
         self._steps = {step["id"]: step for process in document["$graph"] for step in process.get("steps", ())}
@@ -84,15 +92,6 @@ class Provenance:
                     [value for name, value in jobfile.load_inputs(path, self._process).items() if name in names]
                 )
         return secrets
-
-    def _refusal(self) -> str | None:
-        texts = self._record.query(
-            "SELECT * FROM (SELECT inputs AS text FROM jobs UNION ALL SELECT value FROM long_values)"
-            " WHERE instr(text, 'secret:')"
-        )
-        if any(is_concealed(self._secrets.reveal(json.loads(text))) for (text,) in texts):
-            return "it may hold a secret, which is not in the settings file and so cannot be looked for"
-        return None
 
     def _pack_attachments(self) -> dict[str, str]:
         """The scripts and default files that the documents name. Returns where each location now is."""
@@ -179,7 +178,7 @@ class Provenance:
         inputs = {name: "(secret)" if name in secret else value for name, value in self._fact("inputs").items()}
         outputs = self._fact("outcome")["outputs"] if header.status == "succeeded" else {}
         job = {name: values.pack(v, f"inputs/{name}") for name, v in inputs.items() if name not in secret}
-        values.pack(outputs, "outputs", self._refusal())
+        values.pack(outputs, "outputs", self._refusal)
         if left_out := values.left_out:
             more = [f"and {len(left_out) - _MOST_NAMED} more"] if left_out[_MOST_NAMED:] else []
             lines = "\n  ".join(left_out[:_MOST_NAMED] + more)

@@ -62,14 +62,16 @@ def _kinds(type_: Any) -> Iterator[str]:
 class Values:
     """One name with one content is one entity, which joins the job that made a file to those that read it."""
 
-    def __init__(self, archive: Archive, originals: Originals, folder: str) -> None:
+    def __init__(self, archive: Archive, originals: Originals, folder: str, *, with_checksums: bool) -> None:
+        """`with_checksums` concerns the files that are not packed."""
+        self._with_checksums = with_checksums
         self.left_out: list[str] = []
         self._archive = archive
         self._originals = originals
         self._folder = folder
         self._known: dict[tuple[str, str], Entity] = {}
-        self._packed: dict[str, Entity] = {}
-        """By location."""
+        self._packed: dict[tuple[str, str], Entity] = {}
+        """By content and location."""
         self._groups: dict[tuple[str, ...], Entity] = {}
 
     def pack_recorded(self, path: str, content: bytes, executable: bool) -> None:
@@ -89,17 +91,18 @@ class Values:
             try:
                 if refusal or not node:
                     raise Unavailable(refusal or "its content was not recorded, as it is over 1 GiB or was never read")
-                entity = self._packed.get(location) or self._pack(entry, node, f"{self._folder}{folder}/{name}")
+                key = (fingerprint(node), location)
+                entity = self._packed.get(key) or self._pack(entry, node, f"{self._folder}{folder}/{name}")
+                if location:
+                    self._packed[key] = entity
                 moved["location"] = entity.id.removeprefix(self._folder).rstrip("/")
             except Unavailable as why:
                 self.left_out.append(f"{name}: {why}")
                 # An address may carry a password or a token.
                 address = urlsplit(location)
                 moved["location"] = f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path}"
-                entity = self._data(entry)
-                entity["description"] = f"Not packed: {why}. It was at {unquote(moved['location'])}"
-            if location:
-                self._packed[location] = entity
+                was = f" It was at {unquote(moved['location'])}" if location else ""
+                self._data(entry)["description"] = f"Not packed: {why}.{was}"
             if "secondaryFiles" in entry:
                 moved["secondaryFiles"] = [place(inner, folder) for inner in entry["secondaryFiles"]]
             return moved
@@ -132,20 +135,20 @@ class Values:
 
     def _data(self, entry: Entry) -> Entity:
         location, name = entry.get("location", ""), entry.get("basename", "")
-        if location in self._packed:
-            return self._packed[location]
         if node := self._originals.node_of(entry):
             content = fingerprint(node)
         else:
             digest = entry.get("digest") or self._originals.digest_of_external(location) or location
             content = self._originals.fingerprints.get(digest) or digest.removesuffix("x")
+        if (content, location) in self._packed:
+            return self._packed[content, location]
         if (content, name) not in self._known:
             is_file = entry["class"] == "File"
             self._known[content, name] = self._archive.describe(
                 f"#{self._folder}data/{len(self._known)}",
                 "File" if is_file else "Dataset",
                 name=name,
-                sha1=content if is_file and re.fullmatch("[0-9a-f]{40}", content) else None,
+                sha1=content if is_file and self._with_checksums and re.fullmatch("[0-9a-f]{40}", content) else None,
                 encodingFormat=entry.get("format"),
             )
         if "size" in entry:

@@ -58,7 +58,7 @@ function bringToLife(article) {
   fit.onclick = () => fit.setAttribute("aria-pressed", graph.classList.toggle("fitted"));
   for (const entry of all("[data-kind]")) entry.hidden = !kinds.has(entry.dataset.kind);
   sortable(article.querySelector("table"));
-  reveal(article.querySelector(".box") ?? diagrams[0]);
+  reveal(diagrams[0].querySelector(".broken") ?? diagrams[0].querySelector(".box") ?? diagrams[0]);
 }
 
 document.querySelectorAll("article").forEach(bringToLife);

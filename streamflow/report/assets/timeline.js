@@ -41,7 +41,7 @@ class Timeline {
     const data = JSON.parse(card.querySelector("script").textContent), texts = data.texts;
     this.colours = new Map(data.colours);
     this.steps = data.steps;
-    this.attempts = data.attempts.map(([name, step, place, location, number, status, kind, from, start, to, memory, note]) => ({
+    this.attempts = data.attempts.map(([name, number, memory, from, start, to, step, place, location, status, kind, note]) => ({
       name, number, from, start, to, memory, step: texts[step], place: texts[place], location: texts[location],
       status: texts[status], kind: texts[kind], note: texts[note],
       mark: FAULTS.has(texts[status]) ? "failed" : STOPPED.has(texts[status]) ? "stopped"
@@ -60,7 +60,7 @@ class Timeline {
   /** The entries of the legend that this run needs. */
   kinds() {
     const found = new Set([...this.attempts, ...this.transfers].map(bar => bar.mark));
-    if (this.attempts.some(bar => bar.start - bar.from > 5)) found.add("queued");
+    if (this.attempts.some(bar => bar.start > bar.from)) found.add("queued");
     if (this.steps.some(([, reused]) => reused)) found.add("reused");
     return found;
   }
@@ -179,7 +179,7 @@ class Timeline {
     return [
       bar.number > 1 ? `${bar.name}, attempt ${bar.number} (${bar.kind})` : bar.name,
       `${bar.status} on ${bar.location}, ${took}`,
-      bar.start - bar.from > 5 && `queued for ${roughly(bar.start - bar.from)}`,
+      bar.start > bar.from && `queued for ${roughly(bar.start - bar.from)}`,
       bar.memory && `peak memory ${size(bar.memory)}`,
       bar.note,
     ].filter(Boolean).join("\n");
