@@ -125,3 +125,13 @@ def test_something_else_in_the_files_place(project, content, expected):
     if content is not None:
         project.write("streamflow.yml", content)
     assert expected in project.streamflow("run", "streamflow.yml", code=3).stderr
+
+
+@pytest.mark.parametrize(("line", "right", "wrong"), [(5, "main.cwl", "mian.cwl"), (6, "inputs.yml", "input.yml")])
+def test_a_misspelt_file_name(project, line, right, wrong):
+    project.write("main.cwl", "")
+    project.write("inputs.yml", "")
+    text = "version: v1.0\nworkflows:\n  a:\n    config:\n      file: main.cwl\n      settings: inputs.yml\n"
+    project.write("streamflow.yml", text.replace(right, wrong))
+    message = project.streamflow("run", code=3).stderr
+    assert f"streamflow.yml:{line}:" in message and f"Did you mean '{right}'?" in message
