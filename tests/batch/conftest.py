@@ -14,6 +14,8 @@ def cluster():
         "PartitionName=meek Nodes=n1 PreemptMode=CANCEL",
         "PreemptType=preempt/partition_prio",
         "PreemptMode=CANCEL",
+        "SelectTypeParameters=CR_Core_Memory",
+        "DefMemPerCPU=500",
         "JobAcctGatherType=jobacct_gather/linux",
         "JobAcctGatherParams=OverMemoryKill",
         "JobAcctGatherFrequency=1",

@@ -87,6 +87,18 @@ def test_a_job_that_ran_out_of_memory_is_retried_with_more(direct, slurm):
     assert [re.search(r"--mem=(\w+)", call)[1] for call in slurm.calls("sbatch")] == ["80M", "160M"]
 
 
+def test_a_tool_that_exits_with_0_after_a_kill_for_memory_has_failed(direct, slurm):
+    # The kernel's counter and Slurm's verdict are imitated: this cluster has no cgroups of its own.
+    events = '"/sys/fs/cgroup$(sed -n s/^0:://p /proc/self/cgroup)/memory.events"'
+    slurm.shell(f'mount -t tmpfs tmpfs /sys/fs/cgroup; mkdir -p "$(dirname {events})"; echo oom_kill 0 > {events}')
+    try:
+        slurm.hook("squeue", '"$@" | sed s/COMPLETED/OUT_OF_MEMORY/')
+        direct.configure(f"echo oom_kill 1 > {events}; echo partial")
+        assert re.search("OUT_OF_MEMORY in job.*maxMemory", direct.failure())
+    finally:
+        slurm.shell("umount /sys/fs/cgroup")
+
+
 def test_the_documents_time_limit_is_kept_to_the_second(direct):
     direct.configure(WAIT, requirements={"ToolTimeLimit": {"timelimit": 1}})
     assert "time limit of 1 s" in direct.failure()
@@ -147,6 +159,12 @@ def test_a_work_folder_that_compute_nodes_cannot_see_is_named(direct, slurm):
     assert len(slurm.calls("sbatch")) == 1
 
 
+def test_an_input_that_compute_nodes_cannot_see_is_named(direct, slurm):
+    (slurm.disk / "reads.txt").write_text("ACGT")
+    direct.configure("true", [{"class": "File", "path": str(slurm.disk / "reads.txt")}])
+    assert f"{slurm.disk}/reads.txt is missing (seen from the node of job" in direct.failure(code=6)
+
+
 def test_ctrl_c_cancels_running_and_waiting_jobs_and_no_others(remote, slurm):
     other = slurm.call("sbatch", "--parsable", "--hold", "-o", "/dev/null", "--wrap", "true").strip()
     remote.configure(WAIT, 40)
@@ -173,6 +191,18 @@ def test_resume_adopts_finished_running_and_waiting_jobs(remote, slurm, project,
     assert remote.results(resumed) == [str(item) for item in range(20)]
     assert len(remote.starts()) == 20
     assert len(slurm.calls("sbatch")) == 1
+
+
+def test_resume_on_the_login_node_adopts_jobs_that_run_on_that_machine(direct, slurm, project):
+    direct.configure(f'{WAIT}echo "$0"', 2)
+    running = direct.start_and_wait_for(2)
+    running.signal(signal.SIGKILL)
+    running.finish(None)
+    queries = len(slurm.calls("squeue"))
+    resumed = project.start("resume", "test")
+    wait_until(lambda: len(slurm.calls("squeue")) > queries + 1)
+    direct.release()
+    assert direct.results(resumed) == direct.starts() == ["0", "1"]
 
 
 def test_jobs_outlast_a_cut_connection_and_a_long_outage(remote, slurm, project):
@@ -226,8 +256,10 @@ def test_a_submit_limit_is_back_pressure_and_arrays_keep_to_the_clusters_size(pr
     accounted.reset()
     accounted.call("sacctmgr", "-i", "modify", "user", "root", "set", "MaxSubmitJobs=7")
     run = Run(project, accounted)
-    run.configure('sleep 0.5; echo "$0"', 20)
-    running = run.start()
+    run.configure(f'{WAIT}echo "$0"', 20)
+    running = run.start_and_wait_for(7)
+    wait_until(lambda: "room" in running.stderr.read_text())
+    run.release()
     assert run.results(running) == [str(item) for item in range(20)]
     assert len(run.starts()) == 20
     assert running.stderr.read_text().count("AssocMaxSubmitJobLimit") == 1
@@ -240,6 +272,7 @@ def test_accounts_tell_the_end_of_a_job_that_the_controller_has_forgotten(projec
     run.configure("true", 2, service={"begin": "now+1hour"})
     running = run.start()
     jobs = wait_until(accounted.jobs)
+    wait_until(lambda: len(accounted.calls("squeue")) > 1)
     running.signal(signal.SIGKILL)
     running.finish(None)
     accounted.call("scancel", jobs[0].partition("_")[0])

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from itertools import pairwise
 
 import pytest
 
@@ -97,6 +98,14 @@ def test_packages_become_modules(direct, project):
     assert result.stderr.count("'absent'") == 1
 
 
+def test_a_template_finds_the_module_command(direct, project):
+    require("modulecmd")
+    project.write("modules/aligner/2", "#%Module\nsetenv ALIGNER two\n")
+    project.env["MODULEPATH"] = str(project / "modules")
+    direct.configure('echo "$ALIGNER"', template="#!/bin/bash\nmodule load aligner\n{{ streamflow_command }}\n")
+    assert direct.results() == ["two"]
+
+
 def test_a_runner_inside_an_allocation_does_not_pass_its_own_on(direct, project):
     project.env |= {"SLURM_JOB_ID": "9999", "SLURM_ARRAY_TASK_ID": "7", "SLURM_NTASKS": "64", "SQUEUE_NAMES": "x"}
     direct.configure('sleep 1; srun echo "task=$SLURM_ARRAY_TASK_ID"')
@@ -115,7 +124,7 @@ def test_odd_text_stays_text(direct, project, name):
     ("service", "reply"),
     [
         ({"partition": "nowhere"}, "invalid partition specified: nowhere"),
-        ({"partition": "short", "time": 5}, "PartitionTimeLimit"),
+        ({"partition": "short", "time": 5}, "PENDING (Partition"),
         ({"cpusPerTask": 99}, "PartitionConfig"),
     ],
 )
@@ -148,7 +157,7 @@ def test_queries_cover_all_jobs_and_back_off(direct, slurm):
 
     def gaps():
         times = [float(line) for line in (direct.signs / "queries").read_text().split()]
-        return [later - earlier for earlier, later in zip(times, times[1:], strict=False)]
+        return [later - earlier for earlier, later in pairwise(times)]
 
     wait_until(lambda: min(gaps()[-2:], default=0) > 1.2)
     direct.release()

@@ -18,7 +18,7 @@ NETWORK = "/run/cluster-network"
 class Slurm(Namespace):
     """`with Slurm() as slurm:` gives `slurm.env`, under which `sbatch` and the other clients reach this cluster.
 
-    `settings` are further lines of slurm.conf. `accounting` adds slurmdbd and its database, for `sacct` and limits.
+    `settings` add to or replace lines of slurm.conf. `accounting` adds slurmdbd, for `sacct` and submit limits.
     The nodes see this machine's files, except in `disk`, a folder that only they and the login node have.
     """
 
@@ -75,8 +75,9 @@ class Slurm(Namespace):
         lines += [
             "NodeName=n[1-4] NodeHostname=cluster NodeAddr=127.0.0.1 Port=[17001-17004] CPUs=4 RealMemory=4000",
             "PartitionName=debug Nodes=ALL Default=YES MaxTime=INFINITE State=UP",
-            *self.settings,
         ]
+        own = {setting.partition("=")[0] for setting in self.settings} - {"PartitionName"}
+        lines = [line for line in lines if line.partition("=")[0] not in own] + list(self.settings)
         if self.accounting:
             lines += ["AccountingStorageType=accounting_storage/slurmdbd", "AccountingStorageEnforce=limits"]
             lines += [f"AccountingStoragePass={folder}/munge.sock"]
@@ -119,11 +120,10 @@ exec "$@"
         self.shell("kill $(cat /run/slurmctld.pid)")
         self._controller.wait()
 
-    def login_node(self, folder, **options):
-        """An `Sshd`, not yet started, that has `disk` and the clients."""
-        env = self.env | {"PATH": f"{self.folder}/bin:{sshd.PATH}"}
-        enter = [word for word in self.network if word != "--net"]
-        return sshd.Sshd(folder, prefix=[*enter, "--mount", "--uts"], env=env, **options)
+    def login_node(self, folder, offline=False, **options):
+        """An `Sshd`, not yet started, that has `disk` and the clients. If `offline`, only `network` reaches it."""
+        enter = [word for word in self.network if offline or word != "--net"]
+        return sshd.Sshd(folder, prefix=[*enter, "--mount", "--uts"], env=self.env, **options)
 
     def hook(self, client, script):
         """Run `script` in the place of a client, with the real command as its arguments."""

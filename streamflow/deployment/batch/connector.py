@@ -58,7 +58,7 @@ class QueueConnector(Connector):
         cluster.dialect.learn((await persist(lambda: cluster.command(cluster.dialect.probe))).stdout)
         array_limit = min(cluster.dialect.array_limit, config["maxArraySize"])
         self._watcher = Watcher(cluster, config["filesystemLatency"])
-        self._submitter = Submitter(cluster, self._watcher, config["maxConcurrentJobs"], array_limit)
+        self._submitter = Submitter(cluster, self._watcher, self._background, config["maxConcurrentJobs"], array_limit)
         for loop in (self._submitter.serve, self._watcher.watch_files, self._watcher.watch_queue):
             self._background.start(loop())
 
@@ -167,7 +167,8 @@ class QueueConnector(Connector):
         """Whether none of them is in the queue any more."""
         cluster = self._cluster
         if unplaced := [job for job in jobs if not job.submission]:
-            texts = [f"{scripts.forbid(job.attempt)}\n{scripts.locate(job.attempt)}" for job in unplaced]
+            await cluster.host.run("\n".join(scripts.forbid(job.attempt) for job in unplaced), "kill")
+            texts = [scripts.locate(job.attempt) for job in unplaced]
             async with self._submitter.sending:
                 for job, found in zip(unplaced, await cluster.host.run_each(texts, "kill"), strict=True):
                     cluster.locate(job, found)

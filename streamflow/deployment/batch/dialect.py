@@ -76,6 +76,8 @@ class Dialect(ABC):
     """Inside a job, a shell word for its id, which a requeue does not change."""
     own_index: ClassVar[str] = "0"
     """Likewise, for its index in an array."""
+    history_lags: ClassVar[bool] = False
+    """`history` may show a job as waiting or running long after its end."""
     array_limit = 1
 
     def learn(self, probed: str) -> None:  # noqa: B027

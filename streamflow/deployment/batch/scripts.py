@@ -53,13 +53,14 @@ true >"$sf_place.run"
 sf_count_oom_kills
 sf_before=$sf_kills
 [ -e exit ] || sh job.sh
+sf_code=$? sf_why=unfinished
 sf_count_oom_kills
 read -r _ sf_holder <claim
 [ "$sf_holder" = $$ ] || exit 1
-sf_code=1 sf_why=
 read -r sf_code sf_why 2>/dev/null <exit
 # A pipeline can exit with 0 though one of its programs was killed for memory. Only the scheduler can tell.
 if [ "$sf_code$sf_why$sf_stopped$sf_kills" = "0$sf_before" ]; then true >"$sf_place.ok"; else true >"$sf_place.end"; fi
+[ "$sf_code$sf_why" != 0unfinished ] || exit 1
 exit "$sf_code"
 """
 
@@ -83,11 +84,14 @@ _FIND_MODULE = (
 
 def with_modules(template: str | None, modules: Sequence[str]) -> str | None:
     """They are loaded last, so that a `module purge` in the template does not undo them."""
-    if not modules:
+    if modules:
+        load = f"{{% raw %}}\nmodule load {quote(*modules)} || exit\n{{% endraw %}}"
+        command = r"(?m)^(?=(?:.*\\\n)*(?![ \t]*#).*streamflow_command)"
+        template = re.sub(command, lambda _: load, template or "{{ streamflow_command }}\n", count=1)
+    if not template or "csh" in template.partition("\n")[0]:
         return template
-    load = f"{{% raw %}}{_FIND_MODULE}\nmodule load {quote(*modules)} || exit\n{{% endraw %}}"
-    command = r"^(?=(?:.*\\\n)*(?![ \t]*#).*streamflow_command)"
-    return re.sub(command, lambda _: load, template or "{{ streamflow_command }}\n", count=1, flags=re.MULTILINE)
+    # `module` is a function of login shells, which neither `ssh` nor a `sh` that is not bash passes on.
+    return re.sub(r"(?m)(?<![\\&|]\n)^(?=[ \t]*(module|ml) )", lambda _: f"{_FIND_MODULE}\n", template, count=1)
 
 
 def prepare(job: Job) -> str:

@@ -70,7 +70,7 @@ _NOTES: dict[str, tuple[State, str]] = {
 }
 # Id, state, exit code, reason, partition and folder. Only the folder can hold a line break.
 _RECORD = re.compile(
-    r"^(\d+)(?:_(\d{1,9})|_\[[^|\n]*)?\|([A-Z_]+)[^|\n]*\|([\d:]{0,12})\|([^|\n]*)\|([^|\n]*)\|", re.MULTILINE
+    r"^(\d+)(?:_(\d{1,9})|_\[[^|\n]*|\+\d+)?\|([A-Z_]+)[^|\n]*\|([\d:]{0,12})\|([^|\n]*)\|([^|\n]*)\|", re.MULTILINE
 )
 
 
@@ -85,6 +85,7 @@ unset SBATCH_ARRAY_INX SBATCH_WAIT
 """
     own_id = '"${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}"'
     own_index = '"$SLURM_ARRAY_TASK_ID"'
+    history_lags = True
     array_limit = 1001
 
     def learn(self, probed: str) -> None:
@@ -96,7 +97,8 @@ unset SBATCH_ARRAY_INX SBATCH_WAIT
 
     def merge(self, directives: Sequence[str], options: Options) -> Options:
         own = [line for line in directives if line.startswith("#SBATCH")]
-        return dict(read_flags(own, "#SBATCH", _SHORT)) | options
+        kinds = {"hetjob": True} if any(line.split()[1:2] == ["hetjob"] for line in own) else {}
+        return dict(read_flags(own, "#SBATCH", _SHORT)) | kinds | options
 
     def stated(self, merged: Options) -> Stated:
         option, shares = _memory_option(merged)
@@ -107,6 +109,7 @@ unset SBATCH_ARRAY_INX SBATCH_WAIT
             gpus=bool(_GPUS & merged.keys()) or "gpu" in merged.get("gres", "") + merged.get("tresPerTask", ""),
             name="jobName" in merged,
             array="array" in merged,
+            alone="hetjob" in merged,
             cluster=merged.get("clusters", ""),
         )
 

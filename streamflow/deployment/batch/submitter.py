@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from streamflow.core.errors import RefusedError, StreamFlowError
+from streamflow.core.tasks import Background
 from streamflow.deployment.batch import scripts
 from streamflow.deployment.batch.cluster import LONGEST_BACKOFF, Cluster, Job, Submission, fail, nap, now, said
 from streamflow.deployment.batch.dialect import Rejection, Request
@@ -35,13 +36,16 @@ class _Group:
 
 
 class Submitter:
-    def __init__(self, cluster: Cluster, watcher: Watcher, max_jobs: int, array_limit: int) -> None:
+    def __init__(
+        self, cluster: Cluster, watcher: Watcher, background: Background, max_jobs: int, array_limit: int
+    ) -> None:
         self._cluster = cluster
         self._watcher = watcher
         self._max_jobs = max_jobs
         self._array_limit = array_limit
-        self._width = array_limit
-        """What a submit limit seems to leave room for."""
+        self._background = background
+        self._busy: set[Service] = set()
+        """Each service submits in turn, and one that has met a limit does not hold up the others."""
         self._groups: dict[tuple[Service, Request, str], _Group] = {}
         self._present = 0
         self._last_full = float("-inf")
@@ -66,15 +70,26 @@ class Submitter:
     async def serve(self) -> None:
         while True:
             waiting = sum(len(group.jobs) for group in self._groups.values())
-            due = {shape: self._due(shape[0], group, waiting) for shape, group in self._groups.items()}
-            ripe = [(shape, self._groups.pop(shape)) for shape, time in due.items() if time <= now()]
-            for (service, request, _), group in ripe:
-                try:
-                    await self._send(service, request, group.jobs)
-                except Exception as error:
-                    fail((job for job in group.jobs if not job.reported), error)
-            if not ripe:
-                await nap(self._alarm, min(due.values()) - now() if due else None)
+            next_due = float("inf")
+            for shape, group in list(self._groups.items()):
+                service, request, _ = shape
+                if service in self._busy:
+                    continue
+                if (due := self._due(service, group, waiting)) > now():
+                    next_due = min(next_due, due)
+                else:
+                    self._busy.add(service)
+                    self._background.start(self._take_turn(service, request, self._groups.pop(shape).jobs))
+            await nap(self._alarm, None if next_due == float("inf") else next_due - now())
+
+    async def _take_turn(self, service: Service, request: Request, jobs: list[Job]) -> None:
+        try:
+            await self._send(service, request, jobs)
+        except Exception as error:
+            fail((job for job in jobs if not job.reported), error)
+        finally:
+            self._busy.remove(service)
+            self._alarm.set()
 
     def _due(self, service: Service, group: _Group, waiting: int) -> float:
         """In a full deployment jobs come one by one, as others end. They go when they fill a quarter of its room."""
@@ -94,23 +109,24 @@ class Submitter:
     async def _send(self, service: Service, request: Request, jobs: list[Job]) -> None:
         cluster = self._cluster
         pause, refused = cluster.interval, False
+        width = len(jobs)  # What a submit limit seems to leave room for.
         while jobs := [job for job in jobs if not job.result.done() and not job.reported]:
-            chosen = await self._prepare(jobs[: min(self._width, self._largest(service))])
+            chosen = await self._prepare(jobs[: min(width, self._largest(service))])
             if not chosen:
                 continue
             rejection, reply = await self._submit(service, request, chosen)
             if rejection is None:
-                self._width = self._width if refused else min(2 * self._width, self._array_limit)
+                width = width if refused else min(2 * width, len(jobs))
                 pause = cluster.interval
             elif rejection == "array" and len(chosen) > 1:
                 self._array_limit = len(chosen) // 2
             elif rejection == "limit" and len(chosen) > 1:
-                self._width = len(chosen) // 2
+                width = len(chosen) // 2
             elif rejection == "limit":
                 cluster.warn(f"jobs wait here until the queue has room for them: {reply}")
                 before = len(self._watcher.jobs)
                 await self._watcher.wait_for_room(pause)
-                self._width = max(1, before - len(self._watcher.jobs))
+                width = max(1, before - len(self._watcher.jobs))
                 pause = min(2 * pause, LONGEST_BACKOFF * cluster.interval)
             else:
                 for job in chosen:

@@ -102,14 +102,12 @@ class Watcher:
             history = await self._cluster.history(name, ids) if ids else {}
             for job in absent:
                 entries = entries_of(job, history)
-                # Accounts lag, and may show a job as running for ever. Only one that has moved is still waiting.
-                if any(entry.label == "M" for entry in entries):
+                stale = self._cluster.dialect.history_lags and any(entry.state in IN_QUEUE for entry in entries)
+                if not stale and self._update(job, history):
                     continue
                 job.absences += 1
                 self._hurry()
-                if entries and not any(entry.state in IN_QUEUE for entry in entries):
-                    self._update(job, history)
-                elif job.absences > 1 or ("end" in job.markers and not entries):
+                if job.absences > 1 or "end" in job.markers:
                     job.entry, job.ended_at = None, now()
                     self._news()
 
@@ -238,7 +236,10 @@ class Watcher:
         code = result.exit_code if isinstance(result, Outcome) else entry.exit_code
         match entry.state:
             case "impossible":
-                return RefusedError(f"deployment '{self._cluster.name}' can never start the job: {ending}")
+                return RefusedError(
+                    f"deployment '{self._cluster.name}' can never start the job: {ending}",
+                    hint="Compare the service's options and the tool's requirements with the limits of that queue.",
+                )
             case "lost" | "stuck":
                 return JobLostError(ending)
             case "killed":
