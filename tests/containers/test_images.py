@@ -35,7 +35,8 @@ def test_an_image_is_pulled_once(project, engine, repository):
 
 @pytest.mark.parametrize("engine", ["apptainer"], indirect=True)
 def test_runs_at_once_convert_an_image_once(project, engine, repository):
-    project.configure(tool(SHOW, image={"dockerPull": engine.publish(images.BUSYBOX, repository)}))
+    choice = [{"step": "/", "deployment": {"type": "singularity", "config": {"disableCache": True}}}]
+    project.configure(tool(SHOW, image={"dockerPull": engine.publish(images.BUSYBOX, repository)}), docker=choice)
     before = cached(engine)
     runs = [project.start("run", "streamflow.yml", "--outdir", number) for number in range(3)]
     assert [running.finish().text("out") for running in runs] == ["inside\n"] * 3

@@ -32,6 +32,11 @@ class Engine(Namespace):
         for name in names:
             self.call(self.client, "load", "--input", images.archive(name))
 
+    def alias(self, image, name):
+        """Let an image stand in for one that cannot be pulled."""
+        self.load(image)
+        self.call(self.client, "tag", image, name)
+
     def containers(self):
         """The names of all that exist, running or not."""
         return self.call(self.client, "ps", "--all", "--format", "{{.Names}}").split()
@@ -117,9 +122,12 @@ class Apptainer(Engine):
 
     def load(self, *names):
         for name in names:
-            path = self.folder / "CWL_SINGULARITY_CACHE" / f"{name.replace('/', '_')}.sif"
-            if not path.exists():
-                path.symlink_to(images.sif(name))
+            self.alias(name, name)
+
+    def alias(self, image, name):
+        path = self.folder / "CWL_SINGULARITY_CACHE" / f"{name.replace('/', '_')}.sif"
+        if not path.exists():
+            path.symlink_to(images.sif(image))
 
     def containers(self):
         return [line.split()[0] for line in self.call("apptainer", "instance", "list").splitlines()[1:]]

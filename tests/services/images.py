@@ -79,6 +79,9 @@ def root_filesystem(programs=()):
         binaries = [file for name, file in files.items() if name.startswith("usr/bin/") or name.endswith(".so")]
         linked = subprocess.run(["ldd", *binaries], capture_output=True, text=True).stdout
         files |= {library[1:]: library for library in re.findall(r"(/\S+) \(0x", linked)}
+        # Threads load this one by themselves.
+        beside = [Path(file).with_name("libgcc_s.so.1") for name, file in files.items() if name.endswith("/libc.so.6")]
+        files |= {str(file)[1:]: file for file in beside}
         applets = {f"usr/bin/{applet}" for applet in _output(files["usr/bin/busybox"], "--list").split()}
         with tarfile.open(path, "w") as tar:
             for folder in sorted({str(up) for name in files for up in Path(name).parents[:-1]} | {"etc", "root"}):

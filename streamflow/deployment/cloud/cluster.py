@@ -41,6 +41,8 @@ def environment(config: Mapping[str, object]) -> list[str]:
 
 
 class ClusterConnector(ContainerConnector):
+    restarts_at_once = False
+
     @abstractmethod
     async def objects(self) -> list[Object]:
         """Those of the deployment, as the cluster has them now."""

@@ -198,7 +198,7 @@ class Apptainer(Runtime):
                 **{self._prefix + key: value for key, value in env.items()},
             },
             staging=staging,
-            exit_meanings={255: "it or Apptainer failed", **memory_meanings(options)},
+            exit_meanings={255: "Apptainer or the tool failed", **memory_meanings(options)},
         )
 
 

@@ -4,24 +4,33 @@ from __future__ import annotations
 
 import asyncio
 import hashlib
+import logging
 import os
 import re
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from streamflow.core.deployment import DeploymentContext, DeploymentSettings, Location
-from streamflow.core.errors import ConfigError, LocationError, suggest
+from streamflow.core.errors import ConfigError, LocationError, RefusedError, suggest
 from streamflow.core.tasks import settle
 from streamflow.deployment.containers.client import Client, ClientError
 from streamflow.deployment.shell.connector import ShellConnector
 from streamflow.deployment.shell.filesystem import host_of
 from streamflow.deployment.shell.host import PrefixHost
 
+logger = logging.getLogger("streamflow")
+
 OWNER_LABEL = "streamflow-deployment"
 """On what we create, with `ContainerConnector.tag` as its value."""
+
+
+class NeverStartedError(RefusedError):
+    """Unlike a container that was lost, one that has never run would fail in the same way on every retry."""
+
+    exit_code = LocationError.exit_code
 
 
 class Container(NamedTuple):
@@ -40,11 +49,18 @@ class _Host(PrefixHost):
         self.connector = connector
         self.container = container
 
+    async def why_gone(self) -> str | None:
+        try:
+            return await self.connector.why_gone(self.container)
+        except ClientError:
+            return None  # The container may be well, and only out of reach.
+
     async def check(self) -> None:
-        # If the client fails, the container may be well, and only out of reach.
-        with suppress(ClientError):
-            if reason := await self.connector.why_gone(self.container):
+        if reason := await self.why_gone():
+            if not (self.connector.restarts_at_once and self.connector.manages):
                 raise LocationError(f"'{self.name}' is lost: {reason}")
+            logger.warning("Starting '%s' again: %s", self.name, reason)
+            await self.connector.restore(self)
 
 
 def required(settings: DeploymentSettings, option: str) -> Any:
@@ -62,13 +78,15 @@ def config_folder(settings: DeploymentSettings) -> str | None:
 
 class ContainerConnector(ShellConnector):
     contained = True
+    restarts_at_once = True
+    """A dead container keeps its files. Starting it before anyone looks for them keeps them from counting as lost."""
     workdir = "/tmp/streamflow"
     """Many images have no home folder that can be written to."""
 
     def __init__(self, settings: DeploymentSettings, context: DeploymentContext, inner: Location | None) -> None:
         super().__init__(settings, context, inner)
         self.volatile = not settings.external
-        self._manages = not settings.external and not context.visiting
+        self.manages = not settings.external and not context.visiting
         self.config = settings.config
         self.client = Client(inner, folder=config_folder(settings))
         digest = hashlib.sha256(f"{context.run_id}/{settings.name}".encode()).hexdigest()[:10]
@@ -104,8 +122,16 @@ class ContainerConnector(ShellConnector):
             raise LocationError(message, self.settings.source, error.hint) from None
 
     async def start(self) -> None:
+        try:
+            await self._bring_up()
+        except LocationError as error:
+            if self.context.visiting:
+                raise
+            raise NeverStartedError(error.message, error.source, error.hint) from None
+
+    async def _bring_up(self) -> None:
         with self._explaining("deploy"):
-            if self._manages:
+            if self.manages:
                 await self.deploy()
             found = await self.containers()
             if not found:
@@ -118,17 +144,18 @@ class ContainerConnector(ShellConnector):
         for location in (location for offer in self._offers.values() for location in offer):
             location.hostname = self._hosts[location.name].container.hostname
 
-    async def revive(self, location: Location) -> None:
+    async def restore(self, host: _Host) -> None:
         async with self._turn:
-            try:
-                await self._hosts[location.name].check()
-            except LocationError:
-                await self.start()
+            if await host.why_gone():
+                await self._bring_up()
+
+    async def revive(self, location: Location) -> None:
+        await self.restore(self._hosts[location.name])
         await super().revive(location)
 
     async def stop(self, *, undeploy: bool) -> None:
         await super().stop(undeploy=undeploy)
-        if undeploy and self._manages:
+        if undeploy and self.manages:
             with self._explaining("remove"):
                 await self.undeploy()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -24,13 +25,13 @@ _EXCEPTIONS = {"cpuRTPeriod": "--cpu-rt-period", "cpuRTRuntime": "--cpu-rt-runti
 )
 
 # The engine knows why a container was killed only until it is removed. A tool may also lose just one process of a
-# pipeline that way, and end well with half its output. Podman may not tell, which leaves the signal as the only sign.
+# pipeline that way, and end well with half its output. Podman 4 tells only by a file in its working folder.
 _WATCH_MEMORY = """
-name=$1; shift
+cd "$1" && name=$2 && shift 2 || exit
 "$@"; code=$?
 killed=$("$1" inspect --format '{{.State.OOMKilled}}' "$name" 2>/dev/null)
 "$1" rm --force --volumes "$name" >/dev/null 2>&1
-[ "$killed" != true ] || exit 137
+[ "$killed" != true ] && [ ! -e oom ] || exit 137
 exit $code
 """
 # A client that is killed may have asked for a container that the daemon has yet to create.
@@ -88,8 +89,9 @@ class Docker(Runtime):
             if not image.load:
                 await self.client.slow("import", path, name)
                 return
-            report = await self.client.slow("load", "--input", path)
-        loaded = re.findall(r"^Loaded image[^:]*: ([^\s,]+)", report, re.MULTILINE)
+            # Podman does not take every compressed archive.
+            said = await self.client.slow.script(f"gzip -dcf <{quote(path)} | {quote(*self.client.argv)} load")
+        loaded = re.findall(r"^Loaded image[^:]*: ([^\s,]+)", os.fsdecode(said), re.MULTILINE)
         if image.image_id and len(loaded) != 1:
             loaded = [image.image_id]
         if len(loaded) != 1:
@@ -118,7 +120,11 @@ class Docker(Runtime):
         hidden = {key: value for key, value in command.env.items() if any(text in value for text in command.secrets)}
         watched = "memory" in options
         argv = [
-            *(("sh", "-c", _WATCH_MEMORY, "sh", name, program, "run") if watched else (program, "run", "--rm")),
+            *(
+                ("sh", "-c", _WATCH_MEMORY, "sh", attempt.folder, name, program, "run")
+                if watched
+                else (program, "run", "--rm")
+            ),
             *run_flags(options),
             f"--label={_JOB_LABEL}={self.context.run_id}",
             *(mount.flag() for mount in mounts),

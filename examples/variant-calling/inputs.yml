@@ -1,0 +1,1 @@
+samples: [ash, birch, cedar]

@@ -1,0 +1,3 @@
+from tests.containers.conftest import docker, docker_service
+
+__all__ = ["docker", "docker_service"]
