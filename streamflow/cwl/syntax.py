@@ -99,7 +99,7 @@ def _load(node: dict[str, Any], record: Any, version: str, construct: Callable[[
             if key == "None":  # The parsers' name for the value of a step that is no mapping.
                 raise SchemaError("a step must be a mapping with 'run', 'in' and 'out'", node)
             # cwltool allows identifiers, directives and the fields of other vocabularies on any object.
-            if not (key in ("id", "name") or key.startswith(("$", "@")) or ":" in key):
+            if not (key in ("id", "name") or key.startswith(("$", "@")) or ":" in written):
                 raise _unknown_field(key, record, version)
         elif key in _KEPT_AS_WRITTEN:
             kept[key] = value

@@ -100,6 +100,7 @@ def test_a_fragment_picks_from_a_packed_file_and_a_hash_may_be_part_of_a_name(pr
     graph = [mirror({"n": {"type": "int", "default": n}}, id=name) for n, name in enumerate(("one", "two"))]
     project.write("all.cwl", {"cwlVersion": "v1.2", "$graph": graph})
     assert seen(project.cwl_runner("all.cwl#two")) == {"n": 1}
+    project.cwl_runner("--validate", "all.cwl")
     assert "#one, #two" in project.cwl_runner("all.cwl", code=4).stderr
     project.write("é 100%/tool#2.cwl", graph[0])
     assert seen(project.cwl_runner("é 100%/tool#2.cwl")) == {"n": 0}
