@@ -9,7 +9,8 @@ import re
 from streamflow.cli import flags
 from streamflow.cli.terminal import logger, size, table
 from streamflow.runs import cleaning, lookup
-from streamflow.runs.cleaning import Holding, Report
+from streamflow.runs.cleaning import Report
+from streamflow.runs.holdings import Holding
 from streamflow.store import catalog
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}

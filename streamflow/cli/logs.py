@@ -45,11 +45,12 @@ def logs(parser: argparse.ArgumentParser, argv: list[str]) -> int:
 class _Printer:
     """Like `tail`, it names the file whenever that changes. A terminal gets no control characters."""
 
-    def __init__(self, run_id: str, *, headings: bool = True) -> None:
+    def __init__(self, run_id: str, bare: str | None = None) -> None:
+        """The job named `bare` gets no headings."""
         self.printed = False
         self.errors: dict[str, int] = {}
         self._run_id = run_id
-        self._headings = headings
+        self._bare = bare
         self._current: Log | None = None
         self._line_is_open = False
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
@@ -78,7 +79,7 @@ class _Printer:
             facts += [log.path] if log.redirected else []
             facts += [f"the first {size(piece.skipped)} left out: see --all"] if piece.skipped else []
             heading = f"{log.job} {log.stream} ({', '.join(facts)}){f': {piece.note}' if piece.note else ''}"
-            if self._headings:
+            if log.job != self._bare:
                 self.write(printable("\n" * self._line_is_open + f"==> {heading} <==\n").encode())
             elif piece.note or piece.skipped:
                 logger.warning("%s", heading)
@@ -95,9 +96,8 @@ async def _show_jobs(record: Record, arguments: argparse.Namespace) -> int:
     names = shown.names(record, -1 if arguments.all else _MOST_JOBS + 1)
     if not arguments.all:
         shown = status.Selection().among(names[:_MOST_JOBS])
-    alone = names == [named.path] or (len(names) == 1 and not following)
-    limit = None if arguments.all else _BYTES_OF_ONE if alone else _BYTES_OF_SEVERAL
-    printer = _Printer(record.header.id, headings=not (alone and arguments.stream))
+    limit = None if arguments.all else _BYTES_OF_ONE if len(names) <= 1 else _BYTES_OF_SEVERAL
+    printer = _Printer(record.header.id, bare=named.path if arguments.stream else None)
     async with Visits() as visits:
         reader = Logs(record, visits, [arguments.stream] if arguments.stream else STREAMS, limit)
         files, forgotten = reader.of(shown, arguments.attempt)
@@ -108,6 +108,10 @@ async def _show_jobs(record: Record, arguments: argparse.Namespace) -> int:
         if following:
             async for piece in reader.follow(named, files):
                 printer.show(piece)
+            if arguments.job and not printer.printed:  # It may have been reused meanwhile.
+                files, forgotten = reader.of(named.among(named.names(record, _MOST_JOBS)))
+                async for piece in reader.read(files):
+                    printer.show(piece)
     if forgotten:
         logger.warning("%s was reused from a run that has been forgotten, with its logs.", ", ".join(forgotten[:5]))
     elif not (printer.printed or printer.errors):

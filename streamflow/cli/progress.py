@@ -73,7 +73,7 @@ def transfer_lines(progress: Progress) -> list[str]:
     now = time.time()
     for transfer in progress.transfers.active:
         sums = routes.setdefault((transfer.purpose, transfer.source, transfer.destination), [0, 0, 0])
-        moved = min(getattr(transfer, "moved", 0), transfer.bytes)
+        moved = min(transfer.moved, transfer.bytes)
         for index, amount in enumerate((moved, transfer.bytes, moved / max(now - transfer.started, 0.1))):
             sums[index] += amount
     return [

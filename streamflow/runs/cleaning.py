@@ -3,47 +3,24 @@
 from __future__ import annotations
 
 import os
-import re
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from streamflow.core.data import LOCAL, from_uri
-from streamflow.core.deployment import Target
+from streamflow.core.data import from_uri
 from streamflow.core.errors import StreamFlowError, TransferError, UsageError
 from streamflow.core.tasks import settle
 from streamflow.recovery.checkpoint_manager import HOLDS
 from streamflow.runs import status
 from streamflow.runs.disks import Disk
+from streamflow.runs.holdings import Holding, find, held_checkpoints, held_digests
 from streamflow.runs.needs import Needs, Part, ancestors
 from streamflow.runs.stopping import end_leftovers
-from streamflow.runs.visits import Visits, deploys
+from streamflow.runs.visits import Visits
 from streamflow.store import catalog
 from streamflow.store.format import FolderRow
 from streamflow.store.reader import Record
-
-_CHECKPOINT = re.compile(r"(.*)/([0-9a-f]{2})/(\2[0-9a-f]{38}[xd]?)/[^/]+", re.DOTALL)
-
-
-@dataclass(eq=False, slots=True)
-class Holding:
-    """What one run has in one place."""
-
-    record: Record
-    location: str
-    folder: str
-    disk: Disk | None = None
-    """None if it is out of reach, or goes with a deployment."""
-    is_checkpoints: bool = False
-    doomed: list[str] = field(default_factory=list)
-    kept: list[str] = field(default_factory=list)
-    kept_for: dict[str, None] = field(default_factory=dict)
-    """The names of the runs that need `kept`."""
-    doomed_bytes: int = 0
-    kept_bytes: int = 0
-    exists: bool = False
-    error: StreamFlowError | None = None
 
 
 @dataclass(slots=True)
@@ -67,9 +44,9 @@ def older_than(records: Mapping[str, Record], seconds: float) -> list[Record]:
 async def survey(records: Mapping[str, Record]) -> Report:
     """All that the runs hold, as if it were to be freed."""
     async with Visits() as visits:
-        holdings = await _find([r for r in records.values() if status.cleaned(r) != "fully"], visits)
+        holdings = await find([r for r in records.values() if status.cleaned(r) != "fully"], visits)
         for holding in holdings:
-            held = _held_checkpoints(holding) if holding.is_checkpoints else None
+            held = held_checkpoints(holding) if holding.is_checkpoints else None
             holding.doomed = [holding.folder] if held is None else [path for paths in held.values() for path in paths]
         await _measure(holdings)
     return Report(holdings)
@@ -86,7 +63,10 @@ async def clean(records: Mapping[str, Record], chosen: Sequence[Record], *, dry_
         if record.header.status == "running":
             hint = f"Wait for it, or stop it with: streamflow cancel {record.header.id}"
             raise UsageError(f"run {record.header.name} is still alive", hint=hint)
-        doomed |= {each.header.id: each for each in ancestors(record, records) if states[each.header.id] == "partly"}
+        # Its folders name its ancestors even where a forgotten one has broken the chain.
+        earlier = [os.path.basename(row.uri) for row in record.rows(FolderRow)]
+        earlier += (each.header.id for each in ancestors(record, records))
+        doomed |= {name: records[name] for name in earlier if states.get(name) == "partly"}
     # A run can only need what was there before it ended.
     oldest = min(record.header.started for record in doomed.values())
     later = (name for name, record in records.items() if (record.header.ended or oldest) >= oldest)
@@ -94,13 +74,15 @@ async def clean(records: Mapping[str, Record], chosen: Sequence[Record], *, dry_
     at_work = [record for name, record in sorted(doomed.items()) if states[name] != "fully"]
     async with Visits() as visits:
         _refuse_copies(at_work, visits)
-        report.holdings = holdings = await _find(at_work, visits)
+        report.holdings = holdings = await find(at_work, visits)
         _refuse_changes(records, doomed)
         troubled = set()
         for record in () if dry_run else at_work:
-            if errors := await end_leftovers(record, visits):
-                report.errors += errors
+            for error, spared in (await end_leftovers(record, visits)).items():
+                report.errors.append(error)
                 troubled.add(record)
+                # A job's folder holds what is needed to end it at the next try.
+                _fail([h for h in holdings if any(row.folder.startswith(f"{h.folder}/") for row in spared)], error)
         needs = Needs(records, kept, doomed)
         await settle(_follow_links(disk, group, needs) for disk, group in _by_disk(holdings).items())
         await settle(_divide_folders(disk, group, needs) for disk, group in _by_disk(holdings).items())
@@ -149,80 +131,17 @@ def _refuse_changes(records: Mapping[str, Record], doomed: Mapping[str, Record])
             raise UsageError(f"run {header.name} has just been started, so nothing was removed", hint="Try again.")
 
 
-async def _find(records: Sequence[Record], visits: Visits) -> list[Holding]:
-    disks: dict[object, Disk] = {visits.local: Disk(visits.local)}
-
-    async def reach(record: Record, row: FolderRow) -> Holding:
-        holding = Holding(record, *from_uri(row.uri))
-        try:
-            target = Target(row.deployment, row.service)
-            if not _goes_with_deployment(holding, visits) and (
-                filesystem := await visits.filesystem(record, target, holding.location)
-            ):
-                holding.disk = disks.setdefault(filesystem, Disk(filesystem))
-        except StreamFlowError as error:
-            holding.error = error
-        return holding
-
-    holdings = await settle(reach(record, row) for record in records for row in visits.work_folders(record))
-    for record in records:
-        here, header = disks[visits.local], record.header
-        if os.path.lexists(delivery := f"{header.outdir}/.streamflow-{header.id}"):
-            holdings.append(Holding(record, LOCAL, delivery, here))
-        holdings += (Holding(record, LOCAL, folder, here, True) for folder in _checkpoint_folders(record, visits))
-    return sorted(holdings, key=lambda holding: holding.record.header.id)
-
-
-def _goes_with_deployment(holding: Holding, visits: Visits) -> bool:
-    """It lies in a container of the run's own, which either is gone or is removed whole."""
-    if holding.location == LOCAL or holding.record.header.status == "running":
-        return False
-    settings = visits.settings(holding.record).deployments.get(holding.location.partition("/")[0])
-    if settings and deploys(settings):
-        holding.exists = holding.record.header.status == "interrupted" and not status.cleaned(holding.record)
-        return True
-    return False
-
-
-def _checkpoint_folders(record: Record, visits: Visits) -> list[str]:
-    manager = visits.settings(record).checkpoint_manager
-    if not manager:
-        return []
-    folders = {manager.config.get("checkpoint_dir")} - {None}
-    if not folders:  # The default depends on the TMPDIR that the runner had.
-        copies = (from_uri(uri)[1] for (uri,) in record.query("SELECT uri FROM copies WHERE uri LIKE 'file:///%'"))
-        folders = {match[1] for path in copies if (match := _CHECKPOINT.fullmatch(path))}
-    return [os.path.realpath(str(f)) for f in folders if os.path.exists(f"{f}/{HOLDS}/{record.header.id}")]
-
-
-def _digests(folder: str, run_id: str) -> set[str]:
-    try:
-        return set(re.findall(r"^[0-9a-f]{40}[xd]?$", Path(folder, HOLDS, run_id).read_text(), re.MULTILINE))
-    except FileNotFoundError:
-        return set()
-    except (OSError, ValueError) as error:
-        raise TransferError(f"cannot tell which checkpoints in {folder} are in use: {error}") from None
-
-
-def _held_checkpoints(holding: Holding) -> dict[str, list[str]]:
-    """The paths by digest, with the copies that a dead runner left half made."""
-    digests = _digests(holding.folder, holding.record.header.id)
-    paths = {digest: [f"{holding.folder}/{digest[:2]}/{digest}"] for digest in digests}
-    for shard in {digest[:2] for digest in digests} if holding.record.header.status != "succeeded" else ():
-        for partial in Path(holding.folder, shard).glob("*.part"):
-            paths.get(partial.name.partition(".")[0], []).append(str(partial))
-    return paths
-
-
 def _divide_checkpoints(holdings: list[Holding], needs: Needs) -> None:
     for folder in {holding.folder for holding in holdings}:
         here = [holding for holding in holdings if holding.folder == folder]
         leaving = {holding.record.header.id for holding in here} - needs.whole.keys()
         # What another run has a hold on is that run's to keep, and needs no hold of ours.
-        elsewhere = {d for run_id in set(os.listdir(f"{folder}/{HOLDS}")) - leaving for d in _digests(folder, run_id)}
+        elsewhere = {
+            d for run_id in set(os.listdir(f"{folder}/{HOLDS}")) - leaving for d in held_digests(folder, run_id)
+        }
         for holding in here:
             whole = needs.whole.get(holding.record.header.id)
-            for digest, paths in _held_checkpoints(holding).items():
+            for digest, paths in held_checkpoints(holding).items():
                 if reason := whole or needs.digests.get(digest):
                     holding.kept += paths
                     holding.kept_for[reason.header.name] = None

@@ -7,7 +7,7 @@ import json
 import logging
 import os
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from dataclasses import replace
 
 from streamflow.core import plugins
@@ -33,7 +33,7 @@ def cancel(record: Record) -> Record:
     elif record.header.status != "interrupted" and not unfinished_attempts(record):
         raise UsageError(f"run {record.header.name} is not running: its status is {record.header.status}")
 
-    async def end() -> list[StreamFlowError]:
+    async def end() -> dict[StreamFlowError, Sequence[AttemptRow]]:
         async with Visits() as visits:
             return await end_leftovers(record, visits)
 
@@ -64,15 +64,15 @@ def unfinished_attempts(record: Record) -> list[AttemptRow]:
     return record.rows(AttemptRow, f"status IN ({','.join('?' * len(UNFINISHED))})", *UNFINISHED)
 
 
-async def end_leftovers(record: Record, visits: Visits) -> list[StreamFlowError]:
-    """End the jobs and deployments that outlived the runner. Returns what kept any of them from being ended."""
-    errors: list[StreamFlowError] = []
+async def end_leftovers(record: Record, visits: Visits) -> dict[StreamFlowError, Sequence[AttemptRow]]:
+    """End the jobs and deployments that outlived the runner. Returns what went wrong, with the attempts it spared."""
+    errors: dict[StreamFlowError, Sequence[AttemptRow]] = {}
 
-    async def noting(work: Awaitable[None]) -> None:
+    async def noting(work: Awaitable[None], spared: Sequence[AttemptRow] = ()) -> None:
         try:
             await work
         except StreamFlowError as error:
-            errors.append(error)
+            errors[error] = [*errors.get(error, ()), *spared]
 
     rows, died = unfinished_attempts(record), record.header.status == "interrupted"
     if not (rows or died):
@@ -85,7 +85,7 @@ async def end_leftovers(record: Record, visits: Visits) -> list[StreamFlowError]
             groups.setdefault((target_of(row), row.location), []).append(row)
     if died:
         await noting(_end_local_jobs(record, visits, rows))
-    await settle(noting(_end_attempts(record, visits, *place, group)) for place, group in groups.items())
+    await settle(noting(_end_attempts(record, visits, *place, group), group) for place, group in groups.items())
     outermost_first = sorted(doomed, key=lambda name: -len(list(chain(declared, Target(name)))))
     for name in outermost_first if died else ():
         await noting(_undeploy(record, visits, name))

@@ -17,7 +17,7 @@ from streamflow.core.errors import LocationError
 from streamflow.core.tasks import Background
 from streamflow.deployment.local_files import LocalFilesystem
 from streamflow.deployment.manager import Deployments
-from streamflow.runs import snapshot
+from streamflow.runs import snapshot, status
 from streamflow.store.format import FolderRow, SourceRow
 from streamflow.store.reader import Record
 from streamflow.store.writer import Recorder
@@ -72,9 +72,10 @@ class Visits:
         """Those that the run made, and owns all of."""
         run_id = record.header.id
         rows = {row.uri: row for row in record.rows(FolderRow, "purpose = 'work'") if row.uri.endswith(f"/{run_id}")}
-        # A runner that was killed may not have recorded the folder that it had just made.
-        if os.path.isdir(usual := f"{os.path.realpath(self.settings(record).local_workdir)}/{run_id}"):
-            rows.setdefault(to_uri(usual), FolderRow(to_uri(usual), LOCAL, None, "work"))
+        # A runner may have been killed before it recorded its folder, and a project may have been moved since.
+        for workdir in (self.settings(record).local_workdir, f"{record.folder}/../../work"):
+            if os.path.isdir(folder := f"{os.path.realpath(workdir)}/{run_id}"):
+                rows.setdefault(to_uri(folder), FolderRow(to_uri(folder), LOCAL, None, "work"))
         return list(rows.values())
 
     def deployments(self, record: Record, target: Target, *, own: bool = False) -> Deployments:
@@ -101,7 +102,8 @@ class Visits:
         """None if it went with the run's deployment. A cluster's files are reached without asking its queue."""
         if name == LOCAL:
             return self.local
-        if name in record.fact("undeployed", []):
+        owner = self.settings(record).deployments.get(name.partition("/")[0])
+        if owner and deploys(owner) and (name in record.fact("undeployed", []) or status.cleaned(record)):
             return None
         for link in chain(self.settings(record).deployments, target):
             for location in await self.locations(record, link):
