@@ -94,13 +94,23 @@ def test_a_deleted_pod_costs_only_its_own_work(project, kubectl, deploy, checkpo
     assert pipeline.counts == {"make-a": 1 if checkpoints else 2, "use-a": 2, "make-b": 1, "use-b": 1}
 
 
-@pytest.mark.parametrize("fault", ["deleted", "evicted", "restarted"])
-def test_a_lone_pod_comes_back(project, kubectl, fault):
+@pytest.mark.parametrize(
+    ("deploy", "fault"),
+    [
+        (chart, "deleted"),
+        (manifests, "evicted"),
+        (manifests, "restarted"),
+        pytest.param(manifests, "given up", marks=pytest.mark.everything),
+    ],
+)
+def test_a_lone_pod_comes_back(project, kubectl, deploy, fault):
     pipeline = Pipeline(project)
     lone = spec(pipeline.folder, command=["sh", "-c", "until [ -e /tmp/end ]; do sleep 0.2; done"])
-    pipeline.start(**bound(manifests(project, pod(lone)), failureManager=ROLLBACK))
+    pipeline.start(**bound(deploy(project, pod(lone)), failureManager=ROLLBACK))
     if fault == "deleted":
         kubectl("delete", "pod", "worker")
+    elif fault == "given up":  # As on a node that has vanished, its connections stay open.
+        kubectl("delete", "pod", "worker", "--grace-period=1000", "--wait=false")
     elif fault == "evicted":
         eviction = project.write(
             "eviction", {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "worker"}}
@@ -152,7 +162,8 @@ def test_clean_removes_what_a_dead_runner_left(project, kubectl, deploy):
 
 def test_a_fork_knows_that_the_data_went_with_the_pod(project):
     pipeline = Pipeline(project)
-    pipeline.start(**bound(manifests(project, pod(spec(pipeline.folder)))))
+    # The first pod is still shutting down when the fork wants its name.
+    pipeline.start(**bound(manifests(project, pod(spec(pipeline.folder) | {"terminationGracePeriodSeconds": 4}))))
     pipeline.finish()
     document = project / "main.cwl"
     document.write_text(document.read_text().replace("/etc/test-image", "/etc/test-image; true"))

@@ -211,3 +211,5 @@ class TestWithoutAnEngine:
         project.write("main.cwl", tool("true"))
         project.cwl_runner("--singularity", "main.cwl", code=33)
         project.cwl_runner("--podman", "main.cwl", code=33)
+        choice = [{"step": "/", "deployment": {"type": "kubernetes"}}]
+        assert "Bind the step" in run(project, tool("true"), docker=choice, code=33).stderr

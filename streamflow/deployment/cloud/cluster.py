@@ -6,10 +6,11 @@ import asyncio
 import json
 import time
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from streamflow.core.errors import LocationError
 from streamflow.deployment.cloud import pods
 from streamflow.deployment.cloud.pods import Object
 from streamflow.deployment.containers.client import Client, ClientError
@@ -28,6 +29,7 @@ _KUBECTL_FLAGS = {
     "kubeToken": "--token",
 }
 _LONGEST_PAUSE = 2
+_WATCH_SECONDS = 15
 
 
 def kubectl_argv(config: Mapping[str, object]) -> list[str]:
@@ -42,6 +44,7 @@ def environment(config: Mapping[str, object]) -> list[str]:
 
 class ClusterConnector(ContainerConnector):
     restarts_at_once = False
+    _watcher: asyncio.Task[None] | None = None
 
     @abstractmethod
     async def objects(self) -> list[Object]:
@@ -79,17 +82,18 @@ class ClusterConnector(ContainerConnector):
         text = await self.on_objects("get", "--ignore-not-found", "--output=json", manifests=manifests)
         return pods.items(json.loads(text or "null"))
 
-    async def _list(self, kind: str, objects: Sequence[Object]) -> list[Object]:
+    async def _list(self, kind: str, namespaces: Iterable[str]) -> list[Object]:
         found = []
-        for namespace in sorted({each["metadata"].get("namespace", "") for each in objects} - {""}):
+        for namespace in namespaces:
             found += pods.items(await self.kubectl.json("get", kind, f"--namespace={namespace}", "--output=json"))
         return found
 
     async def _ready_pods(self) -> list[Object]:
         objects = await self.objects()
+        namespaces = sorted({each["metadata"].get("namespace", "") for each in objects} - {""})
         started = unhindered = time.monotonic()
         while True:
-            own = pods.owned(await self._list("pods", objects), objects)
+            own = pods.owned(await self._list("pods", namespaces), objects)
             ready = [pod for pod in own if pods.is_ready(pod)]
             done = [pod for pod in own if pod["status"].get("phase") == "Succeeded"]
             pending = [pod for pod in own if not pods.is_ready(pod) and not pods.has_ended(pod)]
@@ -101,7 +105,7 @@ class ClusterConnector(ContainerConnector):
             now = time.monotonic()
             if now > started + 1 and not any(obstacle.hopeless for obstacle in found):
                 with suppress(ClientError):  # Not everyone may read events.
-                    reported = pods.reported(await self._list("events", objects), objects, pending)
+                    reported = pods.reported(await self._list("events", namespaces), objects, pending)
                     found = [] if reported is None else found + reported
             unhindered = unhindered if found else now
             reasons = list(dict.fromkeys(obstacle.text for obstacle in found))[:3]
@@ -152,7 +156,25 @@ class ClusterConnector(ContainerConnector):
         pod = await self.kubectl.json("get", "pod", name, f"--namespace={namespace}", "--ignore-not-found", "-o=json")
         return pods.ending(pod, service) if pod else f"Pod/{name} was deleted"
 
+    async def start(self) -> None:
+        await super().start()
+        self._watcher = asyncio.create_task(self._watch())
+
+    async def _watch(self) -> None:
+        """A pod whose node has vanished closes no connection, so hang up on those that the cluster has given up."""
+        while True:
+            await asyncio.sleep(_WATCH_SECONDS)
+            places = {host: host.container.id.rpartition("/")[0] for host in self.members.values()}
+            with suppress(LocationError):
+                found = await self._list("pods", {place.partition("/")[0] for place in places.values()})
+                alive = {"{namespace}/{name}".format(**pod["metadata"]) for pod in found if not pods.has_ended(pod)}
+                for host, place in places.items():
+                    if place not in alive:
+                        host.reset()
+
     async def stop(self, *, undeploy: bool) -> None:
+        if self._watcher:
+            self._watcher.cancel()
         await super().stop(undeploy=undeploy)
         if undeploy and not self.context.visiting:
             self._seats_file.unlink(missing_ok=True)

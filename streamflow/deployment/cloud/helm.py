@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from streamflow.deployment.cloud import pods
 from streamflow.deployment.cloud.cluster import ClusterConnector, environment
 from streamflow.deployment.cloud.pods import Object
 from streamflow.deployment.containers.client import Client
@@ -53,19 +54,32 @@ class HelmConnector(ClusterConnector):
         common = {name: value for name, value in self.config.items() if name in _EVERYWHERE or name.startswith("kube")}
         return self.client.slow.given(*environment(self.config), "helm", *flags(common, _EXCEPTIONS))
 
-    async def _own_status(self) -> str | None:
+    async def _own_release(self) -> Object | None:
         states = ("--deployed", "--failed", "--pending", "--uninstalling")
         own = await self._helm.json("list", f"--selector={OWNER_LABEL}={self.tag}", *states, "--output=json")
-        return own[0]["status"] if own else None
+        return own[0] if own else None
+
+    async def _manifests(self) -> list[Object]:
+        return await self.parse(await self._helm("get", "manifest", "--", self._release))
 
     async def objects(self) -> list[Object]:
-        return await self.existing(await self.parse(await self._helm("get", "manifest", "--", self._release)))
+        return await self.existing(await self._manifests())
+
+    async def _replace_lone_pods(self, revision: str) -> None:
+        """No controller looks after a chart's plain pods. Rolling back to the same revision creates what is missing."""
+        wanted = [each for each in await self._manifests() if each["kind"] == "Pod"]
+        found = await self.existing(wanted)
+        ended = [pod for pod in found if pods.has_ended(pod)]
+        await self.on_objects("delete", "--ignore-not-found", "--now", manifests=ended)
+        if ended or len(found) < len(wanted):
+            await self._helm("rollback", "--no-hooks", "--", self._release, revision)
 
     async def deploy(self) -> None:
-        status = await self._own_status()
-        if status == "deployed":
+        own = await self._own_release()
+        if own and own["status"] == "deployed":
+            await self._replace_lone_pods(own["revision"])
             return
-        if status:  # A runner died while it was installing.
+        if own:  # A runner died while it was installing.
             await self._uninstall("--wait")
         options = {name: value for name, value in self.config.items() if name not in _EVERYWHERE + _NO_FLAG}
         options = {name: value for name, value in options.items() if not name.startswith("kube")}
@@ -81,5 +95,5 @@ class HelmConnector(ClusterConnector):
         await self._helm("uninstall", *flags(options, {}), *arguments, "--", self._release)
 
     async def undeploy(self) -> None:
-        if await self._own_status():
+        if await self._own_release():
             await self._uninstall()

@@ -31,10 +31,13 @@ class KubernetesConnector(ClusterConnector):
         kept = []
         for thing in await self.objects():
             owner = pods.label(thing, OWNER_LABEL)
-            if owner != self.tag and (owner or thing["kind"] not in _LASTING):
+            if "deletionTimestamp" in thing["metadata"] and owner != self.tag:
+                # An earlier run's, on its way out.
+                await self.on_objects("wait", "--for=delete", f"--timeout={self.timeout:g}s", manifests=[thing])
+            elif owner != self.tag and (owner or thing["kind"] not in _LASTING):
                 hint = "Set `external: true` to use what is there, or deploy to another `namespace`."
                 raise ClientError(f"{pods.name(thing)} exists, and this run did not create it", hint=hint)
-            if "deletionTimestamp" in thing["metadata"] or (thing["kind"] == "Pod" and pods.has_ended(thing)):
+            elif thing["kind"] == "Pod" and pods.has_ended(thing):
                 # Nothing else would replace it, and until it is gone it holds the name.
                 await self._delete([thing], "--now")
             else:

@@ -43,7 +43,7 @@ class Container(NamedTuple):
     memory: int | None = None
 
 
-class _Host(PrefixHost):
+class ContainerHost(PrefixHost):
     def __init__(self, name: str, connector: ContainerConnector, container: Container) -> None:
         super().__init__(name, host_of(connector.inner), container.enter)
         self.connector = connector
@@ -92,7 +92,7 @@ class ContainerConnector(ShellConnector):
         digest = hashlib.sha256(f"{context.run_id}/{settings.name}".encode()).hexdigest()[:10]
         self.tag = f"streamflow-{re.sub('[^a-z0-9]+', '-', settings.name.lower())[:12].strip('-') or 'x'}-{digest}"
         """Names this deployment of this run. It is short, since charts build names of limited length on it."""
-        self._hosts: dict[str, _Host] = {}
+        self.members: dict[str, ContainerHost] = {}
         self._located: dict[str, Location] = {}
         self._offers: dict[str | None, list[Location]] = {}
         self._turn = asyncio.Lock()
@@ -137,20 +137,20 @@ class ContainerConnector(ShellConnector):
             if not found:
                 raise ClientError("it has no running container")
         for name, container in found.items():
-            host = self._hosts.setdefault(name, _Host(name, self, container))
+            host = self.members.setdefault(name, ContainerHost(name, self, container))
             if host.container != container:
                 host.container, host.prefix = container, container.enter
                 host.reset()
         for location in (location for offer in self._offers.values() for location in offer):
-            location.hostname = self._hosts[location.name].container.hostname
+            location.hostname = self.members[location.name].container.hostname
 
-    async def restore(self, host: _Host) -> None:
+    async def restore(self, host: ContainerHost) -> None:
         async with self._turn:
             if await host.why_gone():
                 await self._bring_up()
 
     async def revive(self, location: Location) -> None:
-        await self.restore(self._hosts[location.name])
+        await self.restore(self.members[location.name])
         await super().revive(location)
 
     async def stop(self, *, undeploy: bool) -> None:
@@ -162,17 +162,17 @@ class ContainerConnector(ShellConnector):
     async def locations(self, service: str | None) -> Sequence[Location]:
         if service not in self._offers:
             hosts = [
-                host for host in self._hosts.values() if service is None or host.container.service in (None, service)
+                host for host in self.members.values() if service is None or host.container.service in (None, service)
             ]
             if service and not hosts:
-                hint = suggest(service, (host.container.service or "" for host in self._hosts.values()))
+                hint = suggest(service, (host.container.service or "" for host in self.members.values()))
                 raise ConfigError(f"'{self.settings.name}' has no service '{service}'", self.settings.source, hint)
             async with self._turn:
                 found = await settle(map(self._location, hosts))
             self._offers.setdefault(service, [replace(location, service=service) for location in found])
         return self._offers[service]
 
-    async def _location(self, host: _Host) -> Location:
+    async def _location(self, host: ContainerHost) -> Location:
         """Found only when a step is bound there: a database beside the workers may not even have a shell."""
         if host.name not in self._located:
             location = await self.locate(host, host.container.hostname, self.workdir)

@@ -151,7 +151,7 @@ class Docker(Runtime):
 
 class Podman(Docker):
     programs = ("podman",)
-    probe = ("version", "--format", "{{.Version}}")
+    probe = ("info", "--format", "{{.Version.Version}}")
 
 
 def _qualified(name: str) -> str:

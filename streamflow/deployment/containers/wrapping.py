@@ -64,6 +64,9 @@ class Containers:
         return known
 
     async def _prepare(self, location: Location, image: Image, choice: PluginSettings) -> Engine | None:
+        if choice.type == "kubernetes":
+            hint = f"Bind the step to a `kubernetes` deployment whose pods run {title(image)}."
+            raise UnsupportedError("the type `kubernetes` under `config.docker` is not supported", hint=hint)
         reasons = []
         for name in _candidates(location, image, choice):
             options = {} if choice.type == "default" and name == "singularity" else choice.config
