@@ -58,26 +58,28 @@ def _loadavg() -> int | None:
 def suspects(pid: int, seconds: float, other_jobs: Container[int]) -> list[int]:
     """The processes that a finished job may have left. Nearly always none, which is found in microseconds.
 
-    Linux hands out pids in order and tells the latest, so a short job can only have made those since its own.
+    Linux hands out pids in order and tells the latest, so a short job can only have made the processes and sessions
+    since its own. Elsewhere, a short job is cleared by its empty process group.
     """
-    loadavg = _loadavg()
-    latest = 0 if loadavg is None else int(os.pread(loadavg, 128, 0).split()[-1])
-    candidates: Iterable[int]
-    if 0 <= latest - pid < _RECENT_PIDS and seconds < _RECENT_SECONDS:
-        candidates = range(pid + 1, latest + 1)
-    else:
-        import psutil
+    if seconds < _RECENT_SECONDS:
+        if (loadavg := _loadavg()) is None:
+            try:
+                os.killpg(pid, 0)
+            except OSError:
+                return []
+        elif pid <= (latest := int(os.pread(loadavg, 128, 0).split()[-1])) < pid + _RECENT_PIDS:
+            recent = range(pid + 1, latest + 1)
+            return [each for each in recent if (session := _session(each)) >= pid and session not in other_jobs]
+    import psutil
 
-        candidates = psutil.pids()
-    found = []
-    for candidate in candidates:
-        try:
-            session = os.getsid(candidate)
-        except OSError:
-            continue
-        if session not in other_jobs and session != os.getsid(0):
-            found.append(candidate)
-    return found
+    return [each for each in psutil.pids() if (session := _session(each)) and session not in other_jobs]
+
+
+def _session(pid: int) -> int:
+    try:
+        return os.getsid(pid)
+    except OSError:
+        return 0
 
 
 def _marked(process: Process, folder: str) -> bool:

@@ -7,8 +7,8 @@ import pytest
 
 from tests.conformance import suite
 from tests.services import require
-from tests.services.sshd import PROGRAMS, Sshd
-from tests.support.project import wait_until
+from tests.services.sshd import PATH, PROGRAMS, Sshd
+from tests.support.project import BIN, wait_until
 
 EVERY = 14
 """One case in so many runs by default."""
@@ -28,7 +28,9 @@ def offline():
 @pytest.fixture(scope="module")
 def remote(tmp_path_factory, offline):
     hidden = [path for path in (tmp_path_factory.getbasetemp(), suite.FOLDER) if path.exists()]
-    with Sshd(tmp_path_factory.mktemp("conformance") / "lab", hidden=hidden, prefix=offline) as host:
+    with Sshd(
+        tmp_path_factory.mktemp("conformance") / "lab", hidden=hidden, prefix=offline, env={"PATH": f"{BIN}:{PATH}"}
+    ) as host:
         assert host.run(f"ls -A {suite.FOLDER}") == ""
         yield host
 

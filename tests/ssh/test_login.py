@@ -148,6 +148,11 @@ def test_an_unknown_or_changed_host_key_says_what_to_do(project, home, host, tra
     assert "Accepted" not in host.log
 
 
+def test_ssh_config_can_turn_the_host_key_check_off(project, home, host):
+    (home / ".ssh/config").write_text("Host 127.0.0.1\n StrictHostKeyChecking no\n UserKnownHostsFile /dev/null\n")
+    assert_runs_on(project, host, ssh(host.address, username="root", sshKey=str(host.key)))
+
+
 def test_the_system_client_uses_an_existing_master(project, home, host):
     (home / ".ssh/config").write_text(f"ControlPath {home}/m\n")
     argv = [home / "bin/ssh", "-MN", "-oStrictHostKeyChecking=no", "-i", host.key, "-p", str(host.port), "127.0.0.1"]

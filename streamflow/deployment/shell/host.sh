@@ -34,6 +34,9 @@ sf_scan() { # [hashed] PATH...
     [ $# = 0 ] || LC_ALL=C find -L "$@" \( -type f -o -type d \) $sf_list_followed $sf_hash
 }
 
+# By default GNU tar writes 10 KiB at a time. Others may lack the option.
+sf_extract() { case $(tar --version 2>&1 </dev/null) in *GNU*) tar -b 512 -xof - ;; *) tar -xof - ;; esac; }
+
 sf_claim() { # FILE TEXT: fails if the file is there
     (set -C && printf '%s\n' "$2" >"$1") 2>/dev/null
 }
@@ -90,8 +93,7 @@ sf_start() { # FOLDER TEXT COMMAND...
     set -C
     true 2>/dev/null >job.sh || { [ ! -e job.sh ] || exit 75; sf_if_full .; sf_fail "cannot write $1/job.sh"; }
     set +C
-    sf_write "sf_channel=$sf_channel
-$sf_job_text$2" "$1/job.sh" || exit 1
+    sf_write "$sf_job_text$2" "$1/job.sh" || exit 1
     umask "$sf_umask"
     sf_path=$1
     shift 2

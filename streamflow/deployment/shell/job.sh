@@ -84,12 +84,13 @@ sf_clock() { read -r _ _ _ _ sf_latest </proc/loadavg && IFS=. read -r sf_now _ 
 # Whether the tool may have left a process. Linux hands out pids in order, so a short job is cleared without a fork.
 sf_suspect() { # FIRST-PID START-TIME
     sf_clock && [ $((sf_now - $2)) -lt 5 ] && [ "$sf_latest" -ge "$1" ] && [ $((sf_latest - $1)) -lt 300 ] || return 0
-    sf_pid=$1
+    sf_pid=$1 sf_own=
     while [ $((sf_pid += 1)) -le "$sf_latest" ]; do
         [ -O /proc/$sf_pid ] && read -r sf_line </proc/$sf_pid/stat || continue
+        [ "$sf_own" ] || { read -r sf_own </proc/$$/stat; set -- ${sf_own##*) }; sf_own=$4; }
         set -- ${sf_line##*) }
-        [ "$4" != $$ ] && [ ! /proc/$sf_pid/cwd -ef out ] || return 0
-        [ -e "/proc/$4/cwd/job.sh" ] || [ "$4" = "$sf_channel" ] || return 0
+        # Its session is innocent if it is older than this job, or is another job's.
+        [ "$4" != "$sf_own" ] && { [ "$4" -lt $$ ] || [ -e "/proc/$4/cwd/job.sh" ]; } || return 0
     done 2>/dev/null
     return 1
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from streamflow.core.deployment import Attempt, Outcome
@@ -23,7 +24,8 @@ _ATTACHED_POLL = 30
 """A job whose channel is open reports by itself, unless its supervisor was killed."""
 _BIRTH_SECONDS = 3
 _KILL_SECONDS = 8
-_NOTE_SESSION = "read -r sf_line 2>/dev/null </proc/$$/stat && set -- ${sf_line##*) } && sf_channel=$4\n"
+
+_Work = Callable[[], Awaitable[None]]
 
 
 @dataclass(eq=False, slots=True)
@@ -32,7 +34,9 @@ class _Job:
     launch: str | None
     """The script that starts it, until the host is known to have that."""
     attached: bool = False
+    """Its result will come through the open channel."""
     unborn_since: float | None = None
+    """When it was first found to have no process and no result."""
     result: asyncio.Future[Outcome | Exception] = field(default_factory=asyncio.Future)
 
     def end(self, result: Outcome | Exception) -> None:
@@ -46,7 +50,7 @@ class Jobs:
         self._jobs: dict[str, _Job] = {}
         self._unsent: asyncio.Queue[_Job] = asyncio.Queue()
         self._adopted = asyncio.Event()
-        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._tasks: dict[_Work, asyncio.Task[None]] = {}
         self._doomed: dict[str, Attempt] = {}
         """Those to kill, kept until the host has confirmed it."""
 
@@ -55,7 +59,7 @@ class Jobs:
             await self.kill()
         job = _Job(attempt, scripts.launch(attempt, template, self._host.keeps_environment))
         self._unsent.put_nowait(job)
-        self._keep("channel")
+        self._keep(self._serve)
         return await self._wait(job)
 
     async def adopt(self, attempt: Attempt) -> Outcome:
@@ -64,7 +68,7 @@ class Jobs:
 
     async def _wait(self, job: _Job) -> Outcome:
         self._jobs[job.attempt.id] = job
-        self._keep("poll")
+        self._keep(self._poll)
         try:
             result = await job.result
         finally:
@@ -75,14 +79,15 @@ class Jobs:
             raise result
         return result
 
-    def _keep(self, name: str) -> asyncio.Task[None]:
-        if name not in self._tasks or self._tasks[name].done():
-            self._tasks[name] = asyncio.create_task(self._guard(name))
-        return self._tasks[name]
+    def _keep(self, work: _Work) -> asyncio.Task[None]:
+        """One task at a time does each kind of work. If it fails, so do the jobs that rely on it."""
+        if work not in self._tasks or self._tasks[work].done():
+            self._tasks[work] = asyncio.create_task(self._guard(work))
+        return self._tasks[work]
 
-    async def _guard(self, name: str) -> None:
+    async def _guard(self, work: _Work) -> None:
         try:
-            await {"channel": self._serve, "poll": self._poll, "kill": self._kill}[name]()
+            await work()
         except Exception as error:
             for job in self._jobs.values():
                 job.end(LocationError(error.message, hint=error.hint) if isinstance(error, LocationError) else error)
@@ -106,7 +111,7 @@ class Jobs:
         try:
             shell.send("sf_relay\n")
             await shell.part()
-            shell.send(prelude(shell.boundary) + _NOTE_SESSION)
+            shell.send(prelude(shell.boundary))
             sender = asyncio.create_task(send())
             while True:
                 self._receive(await shell.part())
@@ -184,7 +189,7 @@ class Jobs:
         if attempt:
             self._doomed[attempt.id] = attempt
         if self._doomed:
-            await asyncio.wait([self._keep("kill")], timeout=_KILL_SECONDS)
+            await asyncio.wait([self._keep(self._kill)], timeout=_KILL_SECONDS)
         if attempt and attempt.id in self._doomed:
             logger.warning("%s may still be running on '%s', which does not answer", attempt.job, self._host.name)
 

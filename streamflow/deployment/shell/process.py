@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import fcntl
 import os
 import signal
 import subprocess
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -95,10 +97,13 @@ class LocalProcess(Process):
         self._child = subprocess.Popen(argv, 0, None, pipe, pipe, pipe, start_new_session=True)
         assert self._child.stdin and self._child.stdout and self._child.stderr
         self._stdin, self._stdout, self._stderr = self._child.stdin, self._child.stdout, self._child.stderr
-        self._unsent = bytearray()
+        self._unsent: deque[memoryview] = deque()
         self._last = False
         for stream in (self._stdin, self._stdout, self._stderr):
             os.set_blocking(stream.fileno(), False)
+        for stream in (self._stdin, self._stdout):
+            with suppress(AttributeError, OSError):  # Only Linux can widen a pipe, and only within a quota.
+                fcntl.fcntl(stream, fcntl.F_SETPIPE_SZ, BUFFER // 2)
         self._loop.add_reader(self._stderr, self._read_errors)
         self.throttle(False)
         on_exit(self._child.pid, lambda code, _: setattr(self._child, "returncode", code))
@@ -111,17 +116,19 @@ class LocalProcess(Process):
             self.close()
 
     def _read_errors(self) -> None:
-        if data := self._stderr.read(BUFFER):
+        if data := self._stderr.read(1 << 16):
             self.received_error(data)
         elif data is not None:
             self._loop.remove_reader(self._stderr)
 
     def _send(self) -> None:
         try:
-            del self._unsent[: self._stdin.write(self._unsent) or 0]
+            block = self._unsent.popleft()
+            if rest := block[self._stdin.write(block) or 0 :]:
+                self._unsent.appendleft(rest)
         except BrokenPipeError:
             self._unsent.clear()
-        if len(self._unsent) < BUFFER:
+        if len(self._unsent) <= 1:
             self.resume_writing()
         if not self._unsent:
             self._loop.remove_writer(self._stdin)
@@ -130,9 +137,9 @@ class LocalProcess(Process):
 
     def write(self, data: bytes) -> None:
         if not self._stdin.closed:
-            self._unsent += data
+            self._unsent.append(memoryview(data))
             self._loop.add_writer(self._stdin, self._send)
-            if len(self._unsent) >= BUFFER:
+            if len(self._unsent) > 1:
                 self.pause_writing()
 
     def write_eof(self) -> None:

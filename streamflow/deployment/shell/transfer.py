@@ -35,6 +35,8 @@ async def copy_remotely(
         for below, node in tree.walk()
     ]
     tries: list[Copy] = []
+    # Freeing a large buffer teaches glibc to keep its heap. Otherwise each block in passing gets fresh pages.
+    bytes(min(sum(node.size for node in expected), _SHORT_BYTES))
 
     async def once() -> list[Node]:
         tries.append(job := Copy(items, folder, expected))
@@ -129,7 +131,7 @@ async def _duplicate(host: Host, job: Copy, before: str) -> list[Node]:
 
 async def _upload(host: Host, job: Copy, members: Sequence[Member], blocks: Blocks, before: str) -> list[Node]:
     short = job.size <= _SHORT_BYTES and len(members) <= _SHORT_COUNT
-    extract = f"head -c {tar_length(members)} | {{ tar -xof - && cat >/dev/null; }}" if short else "tar -xof -"
+    extract = f"head -c {tar_length(members)} | {{ tar -xof - && cat >/dev/null; }}" if short else "sf_extract"
     writer = TarWriter(members)
     # The source's shell is always taken first, so two hosts that send to each other cannot wait for each other.
     block = await anext(blocks, None)

@@ -14,13 +14,17 @@ import asyncssh
 
 from streamflow.core.errors import LocationError
 from streamflow.core.tasks import Background
-from streamflow.deployment.shell.host import LoginHost
+from streamflow.deployment.quoting import quote
+from streamflow.deployment.shell.host import LocalHost, LoginHost
 from streamflow.deployment.shell.process import BUFFER, Process
 from streamflow.deployment.shell.session import ConnectionCut
 from streamflow.deployment.ssh.credentials import Client
 from streamflow.deployment.ssh.login import Login
 
 _FAST_CIPHERS = "^aes128-gcm@openssh.com,aes256-gcm@openssh.com"
+_PACKET = 1 << 17
+"""Each packet costs far more than its bytes do."""
+_IGNORE = 2
 _MOST_JUMPS = 8
 _SESSION_PATIENCE = 5
 """Seconds to wait for a session before going past `maxConnections`: all may be held by those who wait for us."""
@@ -83,8 +87,20 @@ def _reason(error: BaseException) -> str:
     return getattr(error, "reason", None) or getattr(error, "strerror", None) or str(error) or "timed out"
 
 
+def _drop_filler(ssh: Any) -> None:
+    """asyncssh sends an empty packet before each real one, which protects only CBC ciphers and slows every upload."""
+    if "gcm" in ssh.get_extra_info("send_cipher") and (send := getattr(ssh, "_send_packet", None)):
+        ssh._send_packet = lambda kind, *more, **named: None if kind == _IGNORE else send(kind, *more, **named)
+
+
 def _existing(paths: Any) -> list[str]:
     return [path for path in map(os.path.expanduser, paths) if os.path.isfile(path)]
+
+
+async def _told_to_trust(login: Login) -> bool:
+    """Whether the user's own settings say `StrictHostKeyChecking no` for a host. asyncssh does not read that."""
+    settings = await LocalHost().run(f"ssh -G -- {quote(login.host)}")
+    return "stricthostkeychecking false" in settings.stdout.splitlines()
 
 
 class _Link:
@@ -96,6 +112,7 @@ class _Link:
         self._pool = pool
         self._connections: list[_Connection] = []
         self._connecting: asyncio.Task[_Connection] | None = None
+        self._trusting = False
         self._most_sessions: int = config["maxConcurrentSessions"]
 
     def _live(self) -> list[_Connection]:
@@ -130,7 +147,9 @@ class _Link:
     async def _start(self, connection: _Connection, line: str) -> _Session | None:
         session = _Session(connection.sessions)
         try:
-            await connection.ssh.create_session(lambda: session, line, encoding=None, window=4 * BUFFER)
+            await connection.ssh.create_session(
+                lambda: session, line, encoding=None, window=4 * BUFFER, max_pktsize=_PACKET
+            )
         except BaseException as error:
             session.close()
             if isinstance(error, asyncssh.ChannelOpenError) and not connection.ssh.is_closed():
@@ -150,6 +169,7 @@ class _Link:
             raise login.refused(f"the key's passphrase is wrong ({error})") from error
         except ValueError as error:
             raise LocationError(f"cannot use the key or the SSH settings for {login}: {error}") from error
+        _drop_filler(connection.ssh)
         self._connections.append(connection)
         return connection
 
@@ -175,7 +195,7 @@ class _Link:
             raise LocationError(f"cannot read the key {login.key}", hint="Check `sshKey`.")
         files = config.get("UserKnownHostsFile", ["~/.ssh/known_hosts", "~/.ssh/known_hosts2"])
         files = _existing([*files, *config.get("GlobalKnownHostsFile", ["/etc/ssh/ssh_known_hosts"])])
-        known_hosts = asyncssh.read_known_hosts(files) if login.check_host_key else None
+        known_hosts = asyncssh.read_known_hosts(files) if login.check_host_key and not self._trusting else None
         # Like `ssh`, pass over the identity files that do not exist.
         keys = [login.key] if login.key else _existing(config.get("IdentityFile", ()))
         if not keys and config.get("IdentityFile"):
@@ -207,7 +227,10 @@ class _Link:
                 detail = f" (it offers {client.offered_key.get_fingerprint()})" if client.offered_key else ""
                 if known_hosts and any(known_hosts.match(name, "", port)):
                     raise login.changed_key(f"[{name}]:{port}" if port else name, detail) from error
-                raise login.unknown_key(detail) from error
+                if not await _told_to_trust(login):
+                    raise login.unknown_key(detail) from error
+        self._trusting = True
+        return await self._log_in(given, known)
 
     def close(self) -> None:
         for connection in self._connections:

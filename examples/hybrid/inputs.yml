@@ -1,0 +1,1 @@
+reads: {class: File, path: ../read-quality/data/reads.fastq}
