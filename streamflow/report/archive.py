@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import hashlib
 import io
+import json
 import os
 import stat
 import time
 import zipfile
 from collections.abc import Iterator
-from typing import Any
+from itertools import chain
+from typing import IO, Any
 
 from rocrate.model import ContextEntity  # type: ignore[import-untyped]
 from rocrate.rocrate import ROCrate  # type: ignore[import-untyped]
@@ -22,6 +24,7 @@ Content = str | bytes
 """The path of a file on this machine, or the bytes themselves."""
 
 _CHUNK = 2**20
+_encode = json.JSONEncoder(default=lambda entity: {"@id": entity.id}).encode
 
 
 def chunks(content: Content) -> Iterator[bytes]:
@@ -33,6 +36,16 @@ def chunks(content: Content) -> Iterator[bytes]:
             yield chunk
 
 
+class Reference(dict[str, str]):
+    """Stands for an entity that has been written, wherever another names it."""
+
+    __slots__ = ()
+
+    @property
+    def id(self) -> str:
+        return self["@id"]
+
+
 def link(entity: Entity, name: str, other: Entity) -> None:
     """Add `other` to a property that has few values, unless it is there."""
     if {"@id": other.id} not in entity.properties().get(name, ()):
@@ -42,15 +55,21 @@ def link(entity: Entity, name: str, other: Entity) -> None:
 class Archive:
     """rocrate's own zip writer is not used: it cannot check what it copies, and drops modes and empty folders."""
 
-    def __init__(self, file: zipfile.ZipFile) -> None:
+    def __init__(self, file: zipfile.ZipFile, spool: IO[str]) -> None:
         self.crate = ROCrate(version="1.1")
         self.crate.metadata.extra_terms["sha1"] = "https://w3id.org/ro/terms/workflow-run#sha1"
         self._file = file
+        self._spool = spool
         self._taken = {self.crate.metadata.id}
 
     def describe(self, identifier: str, kind: str | list[str], **properties: Any) -> Entity:
         """Add an entity that has no bytes in the archive."""
         return self.crate.add(ContextEntity(self.crate, identifier, {"@type": kind} | _stated(properties)))
+
+    def note(self, identifier: str, kind: str, **properties: Any) -> Reference:
+        """Like `describe`, for an entity that is complete. It is not kept in memory: there may be millions."""
+        print(_encode({"@id": identifier, "@type": kind} | _stated(properties)), file=self._spool)
+        return Reference({"@id": identifier})
 
     def has(self, path: str) -> bool:
         return path in self._taken
@@ -86,8 +105,10 @@ class Archive:
 
     def finish(self) -> None:
         metadata = self.crate.metadata.generate()
+        self._spool.seek(0)
+        graph = chain(map(_encode, metadata["@graph"]), map(str.rstrip, self._spool))
         with io.TextIOWrapper(self._file.open(self.crate.metadata.id, "w", force_zip64=True), "utf-8") as stream:
-            write_object(stream, {"@context": metadata["@context"]}, {"@graph": metadata["@graph"]})
+            write_object(stream, {"@context": metadata["@context"]}, {"@graph": graph})
 
 
 def _stated(properties: dict[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import posixpath
 import re
 import zipfile
 from collections.abc import Callable, Sequence
+from tempfile import TemporaryFile
 from typing import Any
 
 from rocrate.model.computerlanguage import get_lang  # type: ignore[import-untyped]
@@ -37,8 +38,11 @@ def write(
     """The first run's workflow is the main one. `files` and `properties` are as given on the command line."""
     extra_files = [_checked_file(_pairs(text)) for text in files]
     extra_properties = [pair for text in properties for pair in _pairs(text).items()]
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as file:
-        archive = Archive(file)
+    with (
+        zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as file,
+        TemporaryFile("w+", dir=os.path.dirname(path)) as spool,
+    ):
+        archive = Archive(file, spool)
         crate, header = archive.crate, records[0].header
         crate.add(get_lang(crate, "cwl", version="v1.2"))
         workflows = [

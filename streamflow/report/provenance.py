@@ -158,14 +158,16 @@ class Provenance:
                 found += self._values.realise(value, identifier, name, parameter)
         return found
 
-    def _long_value(self, digest: str, identifier: str, name: str, parameter: Entity) -> list[Entity]:
-        key = (digest, parameter and parameter.id)
+    def _long_value(self, digest: str, identifier: str, name: str, parameter: Entity | None) -> list[Entity]:
+        key = (digest, parameter.id if parameter is not None else "")
         if key not in self._long_values:
             ((text,),) = self._record.query("SELECT value FROM long_values WHERE digest = ?", digest)
             found = self._values.realise(load_blanked(text), identifier, name, parameter)
             # Listed in full by each job of a scatter, it would make the crate grow with the square of the run.
             if len(found) > _MOST_REPEATED:
-                found = [self._values.group(found, name=name, exampleOfWork=parameter)]
+                found = [self._values.group(found, name=name)]
+                if parameter is not None:
+                    link(found[0], "exampleOfWork", parameter)
             self._long_values[key] = found
         return self._long_values[key]
 
@@ -224,7 +226,7 @@ class Provenance:
         return action
 
     def _attempt(self, job: JobRow) -> tuple[str, tuple[Any, ...] | None]:
-        """The run that executed the job, and there the place, start, end and detail of its last attempt."""
+        """The run that executed the job, and there the number, location, start and end of its last attempt."""
         run, name = self._record.header.id, job.name
         if job.status == "reused" and job.origin:
             run, _, name = job.origin.rpartition(" ")[0].partition(" ")
@@ -242,9 +244,10 @@ class Provenance:
         identifier, tool = f"#{self._record.header.id}/job{escaped(name)}", self._tool(step["run"])
         outputs = load_blanked(job.result)["outputs"] if job.result and job.status != "failed" else {}
         times = {"startTime": timestamp(started), "endTime": timestamp(ended)}
-        action = self._action(
+        action = self._archive.note(
             identifier,
-            tool,
+            "CreateAction",
+            instrument=tool,
             name=name,
             description=f"Reused from run {run}. {where}" if job.status == "reused" else where,
             actionStatus=_status(job.status),
@@ -252,6 +255,7 @@ class Provenance:
             result=self._ports(outputs, "output", step["run"], identifier),
             **times,
         )
+        self._archive.crate.root_dataset.append_to("mentions", action)
         self._control(step).append_to("object", action)
         for name, step in outer:
             # The record has no row for a subworkflow's execution: it spans the jobs inside it.

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import csv
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any, TextIO
 
-from streamflow.report.activity import Activity, Execution, Step
+from streamflow.report.activity import Activity, Execution, Step, Transfer
 
 _MOMENTS = ("submitted", "started", "ended")
 _STATUSES = ("succeeded", "reused", "failed")
@@ -49,18 +49,25 @@ def write_json(stream: TextIO, activities: Sequence[Activity]) -> None:
     stream.write("[")
     for position, activity in enumerate(activities):
         stream.write(",\n" if position else "")
-        lists = {"steps": activity.steps, "executions": activity.executions, "transfers": activity.transfers}
-        rows = {name: (_dated(each._asdict()) for each in items) for name, items in lists.items()}  # type: ignore[attr-defined]
-        write_object(stream, _dated(asdict(activity.header)), rows)
+        lists = {
+            "steps": _as_json(activity.steps),
+            "executions": _as_json(activity.executions),
+            "transfers": _as_json(activity.transfers),
+        }
+        write_object(stream, _dated(asdict(activity.header)), lists)
     stream.write("]\n")
 
 
-def write_object(stream: TextIO, head: Mapping[str, Any], lists: Mapping[str, Iterable[Any]]) -> None:
-    """One JSON object, whose long lists are written an item a line and never held as text."""
+def _as_json(rows: Iterable[Step | Execution | Transfer]) -> Iterator[str]:
+    return (json.dumps(_dated(row._asdict())) for row in rows)
+
+
+def write_object(stream: TextIO, head: Mapping[str, Any], lists: Mapping[str, Iterable[str]]) -> None:
+    """One JSON object, with `lists` of items that are JSON already. They are written one a line, as they come."""
     stream.write(json.dumps(head).removesuffix("}"))
     for name, items in lists.items():
         stream.write(f",\n{json.dumps(name)}: [")
         for position, item in enumerate(items):
-            stream.write(f"{',' if position else ''}\n  {json.dumps(item)}")
+            stream.write(f"{',' if position else ''}\n  {item}")
         stream.write("\n]")
     stream.write("}")

@@ -87,7 +87,6 @@ class Values:
         def place(entry: Entry, folder: str) -> Entry:
             name, location = entry.get("basename", ""), entry.get("location", "")
             node = self._originals.node_of(entry)
-            moved: Entry = {key: entry[key] for key in ("class", "basename", "format") if key in entry}
             try:
                 if refusal or not node:
                     raise Unavailable(refusal or "its content was not recorded, as it is over 1 GiB or was never read")
@@ -95,12 +94,12 @@ class Values:
                 entity = self._packed.get(key) or self._pack(entry, node, f"{self._folder}{folder}/{name}")
                 if location:
                     self._packed[key] = entity
-                moved["location"] = entity.id.removeprefix(self._folder).rstrip("/")
+                moved = _relocated(entry, entity.id.removeprefix(self._folder).rstrip("/"))
             except Unavailable as why:
                 self.left_out.append(f"{name}: {why}")
                 # An address may carry a password or a token.
                 address = urlsplit(location)
-                moved["location"] = f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path}"
+                moved = _relocated(entry, f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path}")
                 was = f" It was at {unquote(moved['location'])}" if location else ""
                 self._data(entry)["description"] = f"Not packed: {why}.{was}"
             if "secondaryFiles" in entry:
@@ -165,31 +164,47 @@ class Values:
 
     def realise(self, value: Any, identifier: str, name: str, parameter: Entity | None) -> list[Entity]:
         """The entities that stand for a value of a parameter."""
-        found = list({entity.id: entity for entity in self._entities(value, identifier, name)}.values())
-        for entity in found if parameter is not None else ():
-            link(entity, "exampleOfWork", parameter)
-        return found
+        return list({entity.id: entity for entity in self._entities(value, identifier, name, parameter)}.values())
 
-    def _entities(self, value: Any, identifier: str, name: str) -> Iterator[Entity]:
+    def _entities(self, value: Any, identifier: str, name: str, parameter: Entity | None) -> Iterator[Entity]:
+        def note(value: Any) -> Entity:
+            return self._archive.note(identifier, "PropertyValue", name=name, value=value, exampleOfWork=parameter)
+
         if is_entry(value):
-            main = self._data(value)
-            others = [self._data(inner) for inner in entries(value.get("secondaryFiles"))]
-            yield self.group([main, *others], mainEntity=main, name=value.get("basename")) if others else main
+            entity = self._data(value)
+            if others := [self._data(inner) for inner in entries(value.get("secondaryFiles"))]:
+                entity = self.group([entity, *others], mainEntity=entity, name=value.get("basename"))
+            if parameter is not None:
+                link(entity, "exampleOfWork", parameter)
+            yield entity
         elif isinstance(value, dict):
             fields = (self._field(item, f"{identifier}/{escaped(key)}", f"{name}/{key}") for key, item in value.items())
-            yield self._archive.describe(identifier, "PropertyValue", name=name, value=[f for fs in fields for f in fs])
+            yield note([entity for field in fields for entity in field])
         elif isinstance(value, list) and _is_structured(value):
             for index, item in enumerate(value):
-                yield from self._entities(item, f"{identifier}/{index}", name)
+                yield from self._entities(item, f"{identifier}/{index}", name, parameter)
         elif value is not None:
-            text = list(map(_text, value)) if isinstance(value, list) else _text(value)
-            yield self._archive.describe(identifier, "PropertyValue", name=name, value=text)
+            yield note(list(map(_text, value)) if isinstance(value, list) else _text(value))
 
     def _field(self, value: Any, identifier: str, name: str) -> list[Entity]:
-        if not (is_entry(value) or (isinstance(value, list) and _is_structured(value))):
-            return list(self._entities(value, identifier, name))
-        parts = list(self._entities(value, identifier, name))
-        return [self._archive.describe(identifier, "PropertyValue", name=name, value=parts)]
+        parts = self.realise(value, identifier, name, None)
+        if is_entry(value) or (isinstance(value, list) and _is_structured(value)):
+            return [self._archive.note(identifier, "PropertyValue", name=name, value=parts)]
+        return parts
+
+
+def _relocated(entry: Entry, location: str) -> Entry:
+    """As an inputs file gives it."""
+
+    def within(group: list[Entry], folder: str) -> list[Entry]:
+        return [_relocated(inner, f"{folder}/{escaped(inner['basename'])}") for inner in group]
+
+    moved: Entry = {key: entry[key] for key in ("class", "basename", "format") if key in entry}
+    if "listing" in entry:
+        moved["listing"] = within(entry["listing"], location)
+    if "secondaryFiles" in entry:
+        moved["secondaryFiles"] = within(entry["secondaryFiles"], location.rpartition("/")[0])
+    return moved | {"location": location}
 
 
 def _is_structured(items: list[Any]) -> bool:

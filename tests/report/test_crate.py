@@ -104,7 +104,8 @@ def test_the_archive_runs_again_anywhere(project, tmp_path):
     ports = {"tree": "Directory", "reads": {"type": "File", **indexed}, "note": "File"}
     inner = workflow(ports, steps, out=("File", "copy/out"), made=("Directory", "copy/tree"))
     sample = {"type": {"type": "record", "fields": {"name": "string", "sheet": "File"}}}
-    ports = ports | {"reads": {"type": "File[]", **indexed}, "sample": sample}
+    tree = {"type": "Directory", "loadListing": "shallow_listing"}
+    ports = ports | {"tree": tree, "reads": {"type": "File[]", **indexed}, "sample": sample}
     steps = {"note": step(inner, "reads", tree="tree", reads="reads", note="note")}
     inputs = {
         "tree": {"class": "Directory", "path": "tree"},
@@ -129,6 +130,8 @@ def test_the_archive_runs_again_anywhere(project, tmp_path):
             Path(file.extract(member, elsewhere)).chmod(member.external_attr >> 16 & 0o777)
     shutil.rmtree(project.path)
     assert (elsewhere / "inputs/tree/tree/empty").is_dir()
+    listing = json.loads(crate.files["inputs.json"])["tree"]["listing"]
+    assert sorted(entry["location"] for entry in listing) == ["inputs/tree/tree/a", "inputs/tree/tree/empty"]
     assert project.cwl_runner("--outdir", "again", "packed.cwl", "inputs.json", cwd=elsewhere).text("out") == texts
 
 

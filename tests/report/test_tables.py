@@ -115,3 +115,13 @@ def test_no_format_shows_a_secret(project):
     for path in written(project, "--format", "html", "csv", "json"):
         assert "(secret)" in path.read_text()
         assert "hunter2" not in path.read_text()
+
+
+def test_a_job_that_fails_before_any_attempt_has_its_cause(project):
+    document = fan()
+    document["steps"]["each"]["run"]["arguments"] = ["${throw 'no sample ' + inputs.n}"]
+    project.configure(document, {"numbers": [5, 6]})
+    project.streamflow("run", "--on-error", "continue", code=4)
+    rows = as_csv(project)
+    assert [(row["status"], row["attempt"]) for row in rows] == [("failed", "")] * 2
+    assert "no sample 6" in rows[1]["cause"]
