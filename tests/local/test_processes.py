@@ -63,6 +63,7 @@ def test_resume_ends_the_orphans_of_a_killed_runner(project):
     project.configure(tool(f"[ ! -e {project / 'pids'} ] || exit 0; {tree.script}wait"))
     runner = project.start("run")
     wait_until(lambda: len(tree.pids) == 4)
+    wait_until(lambda: "running" in project.streamflow("status", "last").stdout)
     runner.signal(signal.SIGKILL)
     runner.finish(code=None)
     assert len(tree.alive) == 4

@@ -1,9 +1,15 @@
 """Small workflows of shell scripts."""
 
+import pytest
+
 from tests.support.project import wait_until
 
 EVERYTHING = [{"step": "/", "target": {"deployment": "lab"}}]
 FEATURES = {"ScatterFeatureRequirement": {}, "SubworkflowFeatureRequirement": {}}
+
+
+def rarely(*values):
+    return pytest.param(*values, marks=pytest.mark.everything)
 
 
 def tool(script, inputs=None, outputs=None, **more):

@@ -10,7 +10,7 @@ from tests.services import require
 from tests.services.sshd import PATH, PROGRAMS, Sshd
 from tests.support.project import BIN, wait_until
 
-EVERY = 14
+EVERY = 20
 """One case in so many runs by default."""
 
 

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from tests.ssh.support import Gate, file, on, run, scatter, tool
+from tests.ssh.support import Gate, file, on, rarely, run, scatter, tool
 from tests.support.project import wait_until
 
 MIB = 1 << 20
@@ -26,8 +26,10 @@ def start_gated(project, host, jobs=1, running=None, **config):
     return gate, runner
 
 
-@pytest.mark.parametrize("transport", ["asyncssh", "openssh"])
-@pytest.mark.parametrize("fault", ["cut", "freeze"])
+@pytest.mark.parametrize(
+    ("fault", "transport"),
+    [("cut", "asyncssh"), ("freeze", "asyncssh"), ("cut", "openssh"), rarely("freeze", "openssh")],
+)
 def test_running_jobs_are_adopted_and_waiting_ones_run_once(project, host, fault, transport):
     gate, runner = start_gated(project, host, 20, running=4, transport=transport, **ALERT)
     getattr(host.relay, fault)()
@@ -100,6 +102,7 @@ def test_a_job_found_dead_is_lost_and_not_run_again(project, host, wipe):
     assert gate.count == 1
 
 
+@pytest.mark.everything
 def test_ctrl_c_does_not_wait_for_a_frozen_host(project, host):
     _, runner = start_gated(project, host, 4)
     host.relay.freeze()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.ssh.support import Gate, bind, file, on, output, run, step, tool, workflow
+from tests.ssh.support import Gate, bind, file, on, output, rarely, run, step, tool, workflow
 from tests.support.project import wait_until
 
 MIB = 1 << 20
@@ -102,7 +102,7 @@ def test_a_folder_of_many_files_goes_and_comes_back(project, host):
     assert found == {**contents, "new": b""}
 
 
-@pytest.mark.parametrize(("size", "busybox"), [(6, False), (20, False), (6, True), (20, True)])
+@pytest.mark.parametrize(("size", "busybox"), [(6, False), (20, False), rarely(6, True), rarely(20, True)])
 def test_a_disk_that_fills_in_an_upload_is_named(project, start_host, size, busybox):
     host = start_host(disk=4, busybox=busybox)
     # If the rest of the archive were taken for commands, these would run.

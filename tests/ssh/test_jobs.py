@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.ssh.support import Gate, file, on, output, run, scatter, tool
+from tests.ssh.support import Gate, file, on, output, rarely, run, scatter, tool
 from tests.support.project import wait_until
 
 TREE = "setsid sleep 901 & setsid env -i sleep 902 & (trap '' TERM; sleep 903) & sleep 904"
@@ -89,7 +89,7 @@ def test_cores_are_those_of_the_host(project, start_host):
     run(project)
 
 
-@pytest.mark.parametrize("busybox", [False, True])
+@pytest.mark.parametrize("busybox", [rarely(False), True])
 def test_ctrl_c_kills_the_remote_tree(project, start_host, busybox):
     host = start_host(busybox=busybox)
     on(project, host.deployment(), tool(TREE))
@@ -120,7 +120,7 @@ def test_what_a_tool_leaves_running_may_finish_but_not_stay(project, host):
     assert sleepers(host) == []
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("number", [signal.SIGTERM, rarely(signal.SIGHUP)])
 def test_a_job_outlives_a_terminated_runner(project, host, number):
     gate = Gate(host)
     on(project, host.deployment(), tool(f"{gate.script}; echo done"))
