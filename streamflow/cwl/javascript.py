@@ -55,11 +55,11 @@ _FREEZE_ENGINE = """
         if (typeof value === "object" && value !== null) Object.values(Object.freeze(value)).forEach(freeze);
         return value;
     };
-    const call = (code, text, ...shared) => {
+    const call = (code, text, sharedSelf, ...shared) => {
         raised = false;
         const [inputs, self, runtime, names] = JSON.parse(text);
         names.forEach((name, index) => { inputs[name] = shared[index]; });
-        const result = JSON.stringify([code(inputs, self, runtime)]);
+        const result = JSON.stringify([code(inputs, sharedSelf ?? self, runtime)]);
         return raised ? null : result;
     };
     return (name) => ({freeze, call})[name];
@@ -105,8 +105,9 @@ class _FrozenEngine:
         shared = {name: self._share(value) for name, value in inputs.items() if is_large(value)}
         if shared:
             inputs = {**inputs, **dict.fromkeys(shared)}
-        text = _encode([inputs, self_value, runtime, list(shared)])
-        result: str | None = self._call(self._functions[code], text, *shared.values())
+        shared_self = self._share(self_value) if is_large(self_value) else None
+        text = _encode([inputs, self_value if shared_self is None else None, runtime, list(shared)])
+        result: str | None = self._call(self._functions[code], text, shared_self, *shared.values())
         return result
 
     def _share(self, value: Any) -> Any:

@@ -79,10 +79,10 @@ class Collector:
         self._claims: dict[str, tuple[str, Node] | None] = {}
         self._claimed_paths: dict[str, str] = {}
 
-    async def collect(self) -> dict[str, Any]:
+    async def collect(self, parameters: Sequence[Parameter]) -> dict[str, Any]:
         report = await self._read_report() if REPORT in (await self._names(self._outdir) or ()) else None
         outputs = {}
-        for parameter in self._tool.outputs:
+        for parameter in parameters:
             name = parameter["name"]
             try:
                 if report is None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -214,8 +214,13 @@ class Invocation:
     _outdir: str
     _patterns: Mapping[Field, list[str]]
 
-    async def collect(self, exit_code: int, produced: Produced, files: Files) -> dict[str, Any]:
-        """The outputs, in their form between steps. Raises ToolError if the tool failed or did not leave them."""
+    async def collect(
+        self, exit_code: int, produced: Produced, files: Files, ports: Container[str] | None = None
+    ) -> dict[str, Any]:
+        """The outputs, or those in `ports`, in their form between steps.
+
+        Raises ToolError if the tool failed or did not leave them.
+        """
         process = self._tool.process
         permanent = exit_code in process.permanent_fail_codes
         if exit_code not in process.success_codes and (exit_code or permanent or 0 in process.temporary_fail_codes):
@@ -225,7 +230,7 @@ class Invocation:
         scope, streams = self._scope, (self.command.stdout, self.command.stderr)
         scope = Scope(scope.expressions, scope.inputs, {**(scope.runtime or {}), "exitCode": exit_code})
         collector = Collector(process, scope, self._tool.index, self._outdir, self._patterns, streams, produced, files)
-        return await collector.collect()
+        return await collector.collect([p for p in process.outputs if ports is None or p["name"] in ports])
 
 
 def _ending(exit_code: int) -> str:

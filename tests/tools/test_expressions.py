@@ -128,9 +128,8 @@ def test_a_shared_array_is_handed_over_once():
 
     large = [Watched(n=n) for n in range(100)]
     expressions = javascript()
-    assert [expressions.evaluate("$(inputs.large[inputs.i].n)", {"large": large, "i": i}) for i in range(50)] == [
-        *range(50)
-    ]
+    for i in range(50):
+        assert expressions.evaluate("$(inputs.large[inputs.i].n + self[1].n)", {"large": large, "i": i}, large) == i + 1
     assert len(reads) == 100
 
 

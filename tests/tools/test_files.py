@@ -150,3 +150,9 @@ def test_an_ontology_that_cannot_be_read_does_not_stop_the_run(project):
 )
 def test_a_wrong_input_is_explained(project, type_, value, message):
     assert message in run(project, "true", {"x": {"type": type_}}, job={"x": value}, code=5).stderr
+
+
+def test_one_input_may_be_staged_under_two_names(project):
+    project.write("x", "x")
+    listing = [{"entryname": name, "entry": "$(inputs.f)"} for name in "pq"]
+    assert run(project, "cat p q", {"f": "File"}, job={"f": file("x")}, listing=listing).text("out") == "xx"
