@@ -7,6 +7,7 @@ They start each script at once, with the variables that the manuals promise, and
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -32,7 +33,7 @@ def start(name, env):
 
 if command == "flux":
     command = arguments.pop(0)
-named = [name for name in arguments if name in jobs]
+named = [name for name in jobs if name in arguments or re.sub(r"\[\d+", "[", name) in arguments]
 active = [name for name in jobs if status(name) is None]
 number = len(jobs) + 1
 

@@ -172,6 +172,7 @@ def test_ctrl_c_cancels_running_and_waiting_jobs_and_no_others(remote, slurm):
     running.signal(signal.SIGINT)
     running.finish(130)
     assert slurm.jobs() == [other]
+    assert "_" not in slurm.calls("scancel")[0]  # The array as a whole.
     assert len(remote.starts()) == 16
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from streamflow.core.deployment import Attempt, Outcome
 from streamflow.core.errors import LocationError
-from streamflow.deployment.batch.dialect import Dialect, Entry
+from streamflow.deployment.batch.dialect import IN_QUEUE, Dialect, Entry
 from streamflow.deployment.batch.service import Service
 from streamflow.deployment.shell.host import Host, Lane, persist
 from streamflow.deployment.shell.session import Result
@@ -116,6 +116,20 @@ class Cluster:
         for entry in self.dialect.entries(result.stdout):
             listing.setdefault(entry.tag, {}).setdefault(entry.element, []).append(entry)
         return listing
+
+    def still_queued(self, jobs: Sequence[Job], listing: Listing) -> list[str]:
+        """The ids to cancel. They come from the listing, since one from long ago may be another job's by now."""
+        doomed = {entry.id: entry for job in jobs for entry in entries_of(job, listing) if entry.state in IN_QUEUE}
+        arrays = []
+        for tag, array in {job.submission.tag: job.submission.id for job in jobs if job.submission}.items():
+            left = [each for entries in listing.get(tag, {}).values() for each in entries if each.state in IN_QUEUE]
+            # Cancelling a whole array is one request, instead of hundreds.
+            if array and left and all(self.dialect.element_id(array, e.element or 0) in doomed for e in left):
+                arrays.append(array)
+                for entry in left:
+                    doomed.pop(self.dialect.element_id(array, entry.element or 0), None)
+        # Waiting jobs first, or they would start in the place of the others.
+        return [*arrays, *sorted(doomed, key=lambda job: doomed[job].state == "running")]
 
     def place(self, job: Job, submission: Submission, index: int) -> None:
         job.submission, job.index, job.id = submission, index, submission.id

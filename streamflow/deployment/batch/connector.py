@@ -12,8 +12,8 @@ from streamflow.core.deployment import Attempt, Connector, DeploymentContext, De
 from streamflow.core.errors import JobLostError, LocationError
 from streamflow.core.tasks import Background, Batcher
 from streamflow.deployment.batch import scripts
-from streamflow.deployment.batch.cluster import Cluster, Job, entries_of, said
-from streamflow.deployment.batch.dialect import IN_QUEUE, Dialect
+from streamflow.deployment.batch.cluster import Cluster, Job, said
+from streamflow.deployment.batch.dialect import Dialect
 from streamflow.deployment.batch.service import Service
 from streamflow.deployment.batch.submitter import Submitter
 from streamflow.deployment.batch.watcher import Watcher
@@ -22,7 +22,7 @@ from streamflow.deployment.quoting import quote
 from streamflow.deployment.shell.connector import find_program
 from streamflow.deployment.shell.filesystem import host_of
 from streamflow.deployment.shell.host import persist
-from streamflow.deployment.shell.scripts import render, tidy
+from streamflow.deployment.shell.scripts import render
 from streamflow.deployment.shell.session import Result
 
 _KILL_SECONDS = 15
@@ -39,6 +39,7 @@ class QueueConnector(Connector):
         self._locations: dict[str | None, list[Location]] = {}
         self._services: dict[str | None, Service] = {}
         self._jobs: dict[str, Job] = {}
+        """One whose waiting was cancelled stays, for the `kill` that follows."""
         self._doomed: dict[str, Job] = {}
         """Those to kill, kept until the queue has confirmed it."""
         self._locator = Batcher(self._locate, self._background)
@@ -131,9 +132,9 @@ class QueueConnector(Connector):
         try:
             result = await job.result
         finally:
-            del self._jobs[job.attempt.id]
             self._submitter.count(-1)
             self._watcher.drop(job)
+        self._jobs.pop(job.attempt.id, None)
         # Only a job that is out of reach is left to run, for a resume to adopt.
         left = not job.ended_at or (job.entry and job.entry.state in ("impossible", "stuck"))
         if job.submission and left and not isinstance(result, LocationError):
@@ -144,9 +145,9 @@ class QueueConnector(Connector):
 
     async def kill(self, attempt: Attempt) -> None:
         """Gives up within seconds. What could not be killed is killed before anything else is submitted."""
-        if waiting := self._jobs.get(attempt.id):
-            waiting.end(JobLostError("the job was cancelled"))
-        self._doomed[attempt.id] = Job(attempt, self._service(attempt.location))
+        job = self._jobs.pop(attempt.id, None) or Job(attempt, self._service(attempt.location))
+        job.end(JobLostError("the job was cancelled"))
+        self._doomed[attempt.id] = job
         await self._killer.ask([])
         if attempt.id in self._doomed:
             self._cluster.warn("some jobs could not be cancelled, and may still be in the queue")
@@ -166,8 +167,8 @@ class QueueConnector(Connector):
     async def _cancel(self, jobs: Sequence[Job]) -> bool:
         """Whether none of them is in the queue any more."""
         cluster = self._cluster
+        await cluster.host.run("\n".join(scripts.forbid(job.attempt) for job in jobs), "kill")
         if unplaced := [job for job in jobs if not job.submission]:
-            await cluster.host.run("\n".join(scripts.forbid(job.attempt) for job in unplaced), "kill")
             texts = [scripts.locate(job.attempt) for job in unplaced]
             async with self._submitter.sending:
                 for job, found in zip(unplaced, await cluster.host.run_each(texts, "kill"), strict=True):
@@ -177,19 +178,15 @@ class QueueConnector(Connector):
             answer = await cluster.command(cluster.dialect.listing(name), "kill")
             if answer.code:
                 return False
-            # Only what the queue shows with our tag: an id from long ago may be another job's by now.
-            listing = cluster.index(answer)
-            entries = [entry for job in jobs for entry in entries_of(job, listing) if entry.state in IN_QUEUE]
-            if entries:
+            if ids := cluster.still_queued(jobs, cluster.index(answer)):
                 gone = False
-                entries.sort(key=lambda entry: entry.state == "running")  # Or the others would start in their place.
-                argv = cluster.dialect.cancel(name, [entry.id for entry in entries])
+                argv = cluster.dialect.cancel(name, ids)
                 cancelled &= not (await cluster.command(quote(*argv), "kill")).code
         if cancelled:  # If they are slow to end and we give up, the queue sees to them.
             for job in jobs:
                 self._doomed.pop(job.attempt.id, None)
         if gone:
-            await cluster.host.run_each([tidy(job.attempt) for job in jobs], "kill")
+            await cluster.host.run("\n".join(scripts.tidy(job.attempt) for job in jobs), "kill")
             for job in jobs:
                 self._watcher.withdraw(job)
         return gone

@@ -143,7 +143,14 @@ def locate(attempt: Attempt) -> str:
 
 
 def forbid(attempt: Attempt) -> str:
-    return f"true 2>/dev/null >{quote(f'{attempt.folder}/void')}"
+    void = quote(f"{attempt.folder}/void")
+    return f"[ -e {void} ] || true 2>/dev/null >{void}"
+
+
+def tidy(attempt: Attempt) -> str:
+    """For hundreds of jobs that never started, this starts no process."""
+    script = scripts.tidy(attempt)
+    return script if attempt.command.secrets else f"[ ! -e {quote(attempt.tmpdir)} ] || {{ {script}; }}"
 
 
 def markers(submission: Submission) -> str:

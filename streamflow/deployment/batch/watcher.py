@@ -14,7 +14,6 @@ from streamflow.deployment.batch.service import CAPS
 from streamflow.deployment.quoting import quote
 from streamflow.deployment.shell.host import persist
 from streamflow.deployment.shell.reports import ShellJobFiles, outcome
-from streamflow.deployment.shell.scripts import tidy
 from streamflow.deployment.shell.session import Result
 
 _SHORTEST_PAUSE = 0.1
@@ -183,7 +182,8 @@ class Watcher:
         await self._hold_back_late(verdicts)
         # A job that did not end by itself has not cleaned up, and one that is thought lost must never start.
         if unclean := [job.attempt for job in verdicts if job in evidence]:
-            await persist(lambda: host.run_each([f"{scripts.forbid(each)}\n{tidy(each)}" for each in unclean], "slow"))
+            script = "".join(f"{scripts.forbid(each)}\n{scripts.tidy(each)}\n" for each in unclean)
+            await persist(lambda: host.run(script, "slow"))
         for job, verdict in verdicts.items():
             job.end(verdict)
             self.withdraw(job)
