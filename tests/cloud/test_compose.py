@@ -35,6 +35,7 @@ def test_a_scatter_over_two_replicas_loses_only_the_removed_one(project, docker)
     assert pipeline.counts == {"make-a": 2, "use-a": 2, "make-b": 1, "use-b": 1}
 
 
+@pytest.mark.everything
 def test_resume_adopts_the_project(project):
     pipeline = Pipeline(project, "ab")
     pipeline.start(**bound(workers(project, pipeline), "worker"))

@@ -61,7 +61,7 @@ def replicas(spec, count=2):
 
 
 def manifests(project, *objects, **config):
-    project.write("pods.yml", "\n---\n".join(map(json.dumps, objects)))
+    project.write("pods.yml", "".join(f"---\n{json.dumps(each)}\n" for each in objects))
     return {"type": "kubernetes", "config": {"files": ["pods.yml"], **config}}
 
 
@@ -71,10 +71,11 @@ def chart(project, workload, kind="helm", **config):
     return {"type": kind, "config": {"chart": "chart", **config}}
 
 
-BOTH = pytest.mark.parametrize("deploy", [manifests, chart])
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.everything)
 
 
-@pytest.mark.parametrize(("deploy", "checkpoints"), [(manifests, False), (manifests, True), (chart, False)])
+@pytest.mark.parametrize(("deploy", "checkpoints"), [(manifests, False), (manifests, True), slow(chart, False)])
 def test_a_deleted_pod_costs_only_its_own_work(project, kubectl, deploy, checkpoints):
     pipeline = Pipeline(project, "ab")
     managers = {"failureManager": ROLLBACK}
@@ -99,8 +100,8 @@ def test_a_deleted_pod_costs_only_its_own_work(project, kubectl, deploy, checkpo
     [
         (chart, "deleted"),
         (manifests, "evicted"),
-        (manifests, "restarted"),
-        pytest.param(manifests, "given up", marks=pytest.mark.everything),
+        slow(manifests, "restarted"),
+        slow(manifests, "given up"),
     ],
 )
 def test_a_lone_pod_comes_back(project, kubectl, deploy, fault):
@@ -126,10 +127,10 @@ def test_a_lone_pod_comes_back(project, kubectl, deploy, fault):
 @pytest.mark.parametrize(
     ("deploy", "workload", "reason"),
     [
-        (manifests, pod(spec(image="localhost/missing:1")), "ErrImageNeverPull"),
+        slow(manifests, pod(spec(image="localhost/missing:1")), "ErrImageNeverPull"),
         (chart, replicas(spec(image="localhost/missing:1")), "ErrImageNeverPull"),
         (manifests, replicas(spec(resources={"requests": {"cpu": 999}})), "Insufficient cpu"),
-        (manifests, replicas(spec() | {"serviceAccountName": "nobody"}), 'serviceaccount "nobody" not found'),
+        slow(manifests, replicas(spec() | {"serviceAccountName": "nobody"}), 'serviceaccount "nobody" not found'),
         (manifests, pod(spec(command=["sh", "-c", "exit 5"]) | {"restartPolicy": "Never"}), "exited with 5"),
         (manifests, pod(spec(misspelled=1)), "misspelled"),
     ],
@@ -140,7 +141,7 @@ def test_a_pod_that_cannot_start_gives_the_reason(project, deploy, workload, rea
     assert reason in run(project, tool("true"), code=6, **sections).stderr
 
 
-@BOTH
+@pytest.mark.parametrize("deploy", [manifests, slow(chart)])
 def test_resume_adopts_the_pods_and_their_jobs(project, deploy):
     pipeline = Pipeline(project, "ab")
     pipeline.start(**bound(deploy(project, replicas(spec(pipeline.folder))), "worker"))
@@ -149,7 +150,7 @@ def test_resume_adopts_the_pods_and_their_jobs(project, deploy):
     assert set(pipeline.counts.values()) == {1}
 
 
-@BOTH
+@pytest.mark.parametrize("deploy", [slow(manifests), chart])
 def test_clean_removes_what_a_dead_runner_left(project, kubectl, deploy):
     pipeline = Pipeline(project)
     pipeline.start(**bound(deploy(project, pod(spec(pipeline.folder)))))
@@ -167,7 +168,7 @@ def test_a_fork_knows_that_the_data_went_with_the_pod(project):
     pipeline.finish()
     document = project / "main.cwl"
     document.write_text(document.read_text().replace("/etc/test-image", "/etc/test-image; true"))
-    assert project.streamflow("fork", "test").text("out") == ["a\ninside\n"]
+    assert project.streamflow("fork", "test", "streamflow.yml").text("out") == ["a\ninside\n"]
     assert pipeline.counts == {"make-a": 2, "use-a": 2}
 
 

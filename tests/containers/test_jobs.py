@@ -58,6 +58,9 @@ def test_odd_paths(tmp_path, engine):
     assert run(project, document, {"all": files}).text("out") == "0\n1\n2\n3\n4\nhello\n"
 
 
+@pytest.mark.parametrize(
+    "engine", ["docker", "apptainer", pytest.param("podman", marks=pytest.mark.everything)], indirect=True
+)
 def test_ten_thousand_inputs(project, engine):
     files = [file(project.write(f"inputs/{number % 500}/{number}", f"{number}\n")) for number in range(10_000)]
     result = run(project, tool('cat "$@"', {"all": "File[]"}), {"all": files})

@@ -164,13 +164,18 @@ class ClusterConnector(ContainerConnector):
         """A pod whose node has vanished closes no connection, so hang up on those that the cluster has given up."""
         while True:
             await asyncio.sleep(_WATCH_SECONDS)
-            places = {host: host.container.id.rpartition("/")[0] for host in self.members.values()}
-            with suppress(LocationError):
-                found = await self._list("pods", {place.partition("/")[0] for place in places.values()})
-                alive = {"{namespace}/{name}".format(**pod["metadata"]) for pod in found if not pods.has_ended(pod)}
-                for host, place in places.items():
-                    if place not in alive:
-                        host.reset()
+            async with self.turn:
+                with suppress(LocationError):
+                    await self._give_up_ended()
+
+    async def _give_up_ended(self) -> None:
+        places = {host: host.container.id.split("/")[:2] for host in self.members.values()}
+        found = await self._list("pods", {namespace for namespace, _ in places.values()})
+        alive = {(pod["metadata"]["namespace"], pod["metadata"]["name"]) for pod in found if not pods.has_ended(pod)}
+        for host, (namespace, name) in places.items():
+            if (namespace, name) not in alive:
+                host.given_up = f"Pod/{name} has ended, or is being deleted"
+                host.reset()
 
     async def stop(self, *, undeploy: bool) -> None:
         if self._watcher:

@@ -74,10 +74,9 @@ def ending(pod: Object, container: str) -> str | None:
     if "deletionTimestamp" in pod["metadata"]:
         return f"{name(pod)} is being deleted"
     states = [each["state"] for each in status.get("containerStatuses", ()) if each["name"] == container]
-    if has_ended(pod) or not states:
-        return f"{name(pod)} is {_said(status) or status.get('phase')}"
-    ((state, details),) = states[0].items()
-    return None if state == "running" else f"its container in {name(pod)} is {state}: {_said(details)}"
+    if states and "running" in states[0] and not has_ended(pod):
+        return None
+    return next((obstacle.text for obstacle in obstacles(pod)), f"{name(pod)} is {status.get('phase')}")
 
 
 def _said(state: Mapping[str, Any]) -> str:

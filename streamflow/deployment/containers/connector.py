@@ -20,6 +20,7 @@ from streamflow.deployment.containers.client import Client, ClientError
 from streamflow.deployment.shell.connector import ShellConnector
 from streamflow.deployment.shell.filesystem import host_of
 from streamflow.deployment.shell.host import PrefixHost
+from streamflow.deployment.shell.process import Process
 
 logger = logging.getLogger("streamflow")
 
@@ -48,10 +49,17 @@ class ContainerHost(PrefixHost):
         super().__init__(name, host_of(connector.inner), container.enter)
         self.connector = connector
         self.container = container
+        self.given_up: str | None = None
+        """Why it must not be used any more, even if it still answers."""
+
+    async def open(self, argv: Sequence[str]) -> Process:
+        if self.given_up:
+            raise LocationError(f"'{self.name}' is lost: {self.given_up}")
+        return await super().open(argv)
 
     async def why_gone(self) -> str | None:
         try:
-            return await self.connector.why_gone(self.container)
+            return self.given_up or await self.connector.why_gone(self.container)
         except ClientError:
             return None  # The container may be well, and only out of reach.
 
@@ -95,7 +103,7 @@ class ContainerConnector(ShellConnector):
         self.members: dict[str, ContainerHost] = {}
         self._located: dict[str, Location] = {}
         self._offers: dict[str | None, list[Location]] = {}
-        self._turn = asyncio.Lock()
+        self.turn = asyncio.Lock()
 
     @abstractmethod
     async def deploy(self) -> None:
@@ -121,13 +129,18 @@ class ContainerConnector(ShellConnector):
             message = f"cannot {action} '{self.settings.name}': {error.message}"
             raise LocationError(message, self.settings.source, error.hint) from None
 
-    async def start(self) -> None:
+    @contextmanager
+    def _first_contact(self) -> Iterator[None]:
         try:
-            await self._bring_up()
+            yield
         except LocationError as error:
             if self.context.visiting:
                 raise
-            raise NeverStartedError(error.message, error.source, error.hint) from None
+            raise NeverStartedError(error.message, error.source or self.settings.source, error.hint) from None
+
+    async def start(self) -> None:
+        with self._first_contact():
+            await self._bring_up()
 
     async def _bring_up(self) -> None:
         with self._explaining("deploy"):
@@ -138,6 +151,7 @@ class ContainerConnector(ShellConnector):
                 raise ClientError("it has no running container")
         for name, container in found.items():
             host = self.members.setdefault(name, ContainerHost(name, self, container))
+            host.given_up = None
             if host.container != container:
                 host.container, host.prefix = container, container.enter
                 host.reset()
@@ -145,7 +159,7 @@ class ContainerConnector(ShellConnector):
             location.hostname = self.members[location.name].container.hostname
 
     async def restore(self, host: ContainerHost) -> None:
-        async with self._turn:
+        async with self.turn:
             if await host.why_gone():
                 await self._bring_up()
 
@@ -167,7 +181,7 @@ class ContainerConnector(ShellConnector):
             if service and not hosts:
                 hint = suggest(service, (host.container.service or "" for host in self.members.values()))
                 raise ConfigError(f"'{self.settings.name}' has no service '{service}'", self.settings.source, hint)
-            async with self._turn:
+            with self._first_contact():
                 found = await settle(map(self._location, hosts))
             self._offers.setdefault(service, [replace(location, service=service) for location in found])
         return self._offers[service]
@@ -175,10 +189,22 @@ class ContainerConnector(ShellConnector):
     async def _location(self, host: ContainerHost) -> Location:
         """Found only when a step is bound there: a database beside the workers may not even have a shell."""
         if host.name not in self._located:
-            location = await self.locate(host, host.container.hostname, self.workdir)
+            try:
+                location = await self._enter(host)
+            except LocationError:
+                await self.restore(host)  # It may have been lost since the deployment began.
+                location = await self._enter(host)
             assert location.cores and location.memory
             # A job that is given less than a core is slow, but it does run.
             location.cores = max(1, min(location.cores, host.container.cores or location.cores))
             location.memory = min(location.memory, host.container.memory or location.memory)
-            self._located[host.name] = location
+            self._located.setdefault(host.name, location)
         return self._located[host.name]
+
+    async def _enter(self, host: ContainerHost) -> Location:
+        try:
+            return await self.locate(host, host.container.hostname, self.workdir)
+        except LocationError:
+            if reason := await host.why_gone():
+                raise LocationError(f"'{host.name}' does not keep running: {reason}") from None
+            raise
