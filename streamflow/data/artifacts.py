@@ -31,7 +31,6 @@ class Replica:
     """The latest epoch in which it was known to be intact."""
     missed: int = UNCHECKED
     """The latest epoch in which it was found missing or changed."""
-    unreachable: int = UNCHECKED
 
 
 @dataclass(slots=True, eq=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import partial
 
 from streamflow.core.data import LOCAL, Node
@@ -27,7 +27,6 @@ class Availability:
         self._deployments = deployments
         self._background = background
         self._scanners: dict[str, Batcher[str, Node | None]] = {}
-        self._outages: dict[str, LocationError] = {}
 
     async def ensure(self, artifacts: Sequence[Artifact], epoch: int, *, waited: bool) -> None:
         """Return once each has a replica seen in `epoch` or since, running the producers of those that have none.
@@ -36,61 +35,70 @@ class Availability:
         """
         for artifact in artifacts:
             _recheck(artifact.home, artifact.node)
+        outages: dict[str, LocationError] = {}
         patience = _PROBES
         while missing := [artifact for artifact in artifacts if not self._exists(artifact, epoch)]:
-            if probes := [(a, r) for a in missing if (r := self._next_to_probe(a, epoch))]:
-                await self.probe(probes)
+            unknown = {artifact: self._unknown(artifact, epoch) for artifact in missing}
+            if probes := [(a, r) for a, replicas in unknown.items() if (r := _next_to_probe(replicas, outages))]:
+                outages |= await self.probe(probes)
                 continue
-            remakes = {}
-            if waited and patience and any(not a.producer and a.home.unreachable >= epoch for a in missing):
-                # An input cannot be made again, and giving up at once would burn the job's retries in a tight loop.
+            away = {artifact: outages[replicas[0].filesystem] for artifact, replicas in unknown.items() if replicas}
+            inputs = [artifact for artifact in missing if not artifact.producer]
+            for artifact in inputs:
+                if artifact not in away:
+                    raise lost(artifact)
+            if away and (not waited or (inputs and not patience)):
+                raise next(iter(away.values()))
+            if inputs:
+                # They cannot be made again, and giving up at once would burn the job's retries in a tight loop.
                 patience -= 1
                 await asyncio.sleep(_PROBE_GAP)
-                for artifact in missing:
-                    artifact.home.unreachable = UNCHECKED
-                continue
-            for artifact in missing:
-                away = [r for r, _ in self._artifacts.replicas(artifact) if r.unreachable >= epoch]
-                if away and not (waited and artifact.producer):
-                    raise self._outages[away[0].filesystem]
-                if artifact.producer is None:
-                    raise lost(artifact)
-                remakes[artifact.producer] = artifact
-            await settle([producer.remake(artifact) for producer, artifact in remakes.items()])
+            else:
+                remakes = {artifact.producer: artifact for artifact in missing if artifact.producer}
+                await settle([producer.remake(artifact) for producer, artifact in remakes.items()])
+            outages.clear()
+
+    async def have_returned(self, artifacts: Sequence[Artifact]) -> bool:
+        """Whether artifacts that were given up as unreachable are all there again, now that their host may be back."""
+        epoch = self._artifacts.epoch
+        await self.probe([(artifact, replica) for artifact in artifacts for replica in self._unknown(artifact, epoch)])
+        return all(self._exists(artifact, epoch) for artifact in artifacts)
 
     def _exists(self, artifact: Artifact, epoch: int) -> bool:
         if artifact.root.superseded:
             raise Superseded
         return any(replica.seen >= epoch for replica, _ in self._artifacts.replicas(artifact))
 
-    def _next_to_probe(self, artifact: Artifact, epoch: int) -> Replica | None:
-        """This machine's first: it answers at once, and then a host that is away need not be waited for."""
-        unknown = [r for r, _ in self._artifacts.replicas(artifact) if max(r.missed, r.unreachable) < epoch]
-        return min(unknown, key=lambda replica: replica.filesystem != LOCAL, default=None)
+    def _unknown(self, artifact: Artifact, epoch: int) -> list[Replica]:
+        return [
+            replica for replica, _ in self._artifacts.replicas(artifact) if max(replica.seen, replica.missed) < epoch
+        ]
 
-    async def probe(self, probes: Sequence[tuple[Artifact, Replica]]) -> None:
+    async def probe(self, probes: Sequence[tuple[Artifact, Replica]]) -> dict[str, LocationError]:
+        """Look at each replica. Returns the filesystems that did not answer."""
         groups: dict[str, dict[Replica, Artifact]] = {}
         for artifact, replica in probes:
             groups.setdefault(replica.filesystem, {})[replica] = artifact
-        await settle(self._probe_on(name, group) for name, group in groups.items())
+        errors = await settle(self._probe_on(name, group) for name, group in groups.items())
+        return {name: error for name, error in zip(groups, errors, strict=True) if error}
 
-    async def _probe_on(self, name: str, group: dict[Replica, Artifact]) -> None:
+    async def _probe_on(self, name: str, group: dict[Replica, Artifact]) -> LocationError | None:
         epoch = self._artifacts.epoch
         if name not in self._scanners:
             self._scanners[name] = Batcher(partial(self._scan, name), self._background)
         try:
             nodes = await self._scanners[name].ask([replica.path for replica in group])
         except LocationError as error:
-            self._outages[name] = error
             for replica in group:
-                replica.seen, replica.unreachable = UNCHECKED, epoch
-            return
+                replica.seen = UNCHECKED
+            return error
         for (replica, artifact), node in zip(group.items(), nodes, strict=True):
             external = artifact.producer is None and replica is artifact.home
             if node and (node.stamp() == replica.stamp or (external and await self._externals.accept(artifact, node))):
                 replica.seen = epoch
             else:
                 replica.seen, replica.missed = UNCHECKED, epoch
+        return None
 
     async def _scan(self, name: str, paths: list[str]) -> list[Node | None]:
         filesystem = await self._deployments.filesystem(name)
@@ -104,6 +112,12 @@ class Availability:
                 return [None]
             half = len(paths) // 2
             return await self._scan(name, paths[:half]) + await self._scan(name, paths[half:])
+
+
+def _next_to_probe(replicas: list[Replica], outages: Container[str]) -> Replica | None:
+    """This machine's first: it answers at once, and then a host that is away need not be waited for."""
+    reachable = (replica for replica in replicas if replica.filesystem not in outages)
+    return min(reachable, key=lambda replica: replica.filesystem != LOCAL, default=None)
 
 
 def _recheck(replica: Replica, node: Node) -> None:

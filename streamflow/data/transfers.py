@@ -26,7 +26,11 @@ class Transfer:
     purpose: str
     files: int
     bytes: int
+    moved: int = 0
     started: float = field(default_factory=time.time)
+
+    def advance(self, count: int) -> None:
+        self.moved += count
 
 
 class Transfers:
@@ -150,7 +154,9 @@ class Transfers:
         transfer = Transfer(source.name, to.name, purpose, len(items), sum(node.size for node in expected))
         self.active.add(transfer)
         try:
-            nodes = await copy(source, [(path, name) for _, path, name in items], to, folder, expected)
+            nodes = await copy(
+                source, [(path, name) for _, path, name in items], to, folder, expected, transfer.advance
+            )
         finally:
             self.active.remove(transfer)
         ended = time.time()

@@ -42,8 +42,11 @@ class Dispatcher:
         self._settings: dict[Target, str] = {}
         self.abandoned: list[AttemptRow] = []
 
-    async def run(self, job: JobState, ports: Mapping[str, Port], *, waited: bool) -> tuple[Finished, str]:
-        """Make one attempt, or see an earlier one through. Returns its result, and the setting that it ran under."""
+    async def run(self, job: JobState, ports: Mapping[str, Port], *, waited: bool) -> tuple[Finished, str] | None:
+        """Make one attempt, or see an earlier one through. Returns its result, and the setting that it ran under.
+
+        Returns None if the job was to make lost outputs again, and they turned up while it waited for room.
+        """
         context, tool = self._context, job.node.tool
         assert isinstance(tool, Tool)
         if context.options.dry_run:
@@ -59,6 +62,8 @@ class Dispatcher:
             lease, epoch = await self._take_room(job, ports, request, waited=waited)
             orphan, location = _orphan(job), lease.locations[0]
             try:
+                if job.lost and await context.data.availability.have_returned(job.lost):
+                    return None
                 if orphan and orphan.location == location.name:
                     try:
                         finished = await self._executor.adopt(job, orphan, lease, resources)

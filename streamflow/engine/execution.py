@@ -33,6 +33,9 @@ from streamflow.store.format import AttemptRow
 
 logger = logging.getLogger("streamflow")
 
+MORTAL_JOBS = "local"
+"""The part of a run's folder that holds the jobs that cannot be adopted: all that still runs there is an orphan."""
+
 _FOLDERS_PER_SHARD = 256
 _UNSAFE = re.compile(r"[^A-Za-z0-9_.]+")
 
@@ -70,7 +73,8 @@ class Executor:
         run_folder = await context.deployments.run_folder(target, location)
         serial, session = next(self._serials), context.options.session
         label = _UNSAFE.sub("-", job.name).strip("-")[-60:] or "job"
-        folder = f"{run_folder}/{session}-{serial // _FOLDERS_PER_SHARD}/{serial}-{label}"
+        parent = run_folder if location.connector.outlives_runner else f"{run_folder}/{MORTAL_JOBS}"
+        folder = f"{parent}/{session}-{serial // _FOLDERS_PER_SHARD}/{serial}-{label}"
         shared = {
             name: await self._stager.share(job.inputs[name], port, location.filesystem, run_folder, epoch)
             for name, port in ports.items()
@@ -88,7 +92,7 @@ class Executor:
         detail = {"deployment": target.deployment, "service": target.service, "workdir": target.workdir}
         row = AttemptRow(job.name, job.attempts, attempt.id, job.key, "", location.name, folder, time.time(), 0, 0, "")
         log = AttemptLog(context, job, row)
-        log.update("running", **detail, **prepared.detail)
+        log.update("running" if location.cores else "queued", **detail, **prepared.detail)
         return await self._watch(job, prepared, log, adopt=False)
 
     async def adopt(self, job: JobState, row: AttemptRow, lease: Lease, resources: Resources) -> Finished:
@@ -194,7 +198,7 @@ class Executor:
 
         attempt.report = report
         context.tally.locations[job.node.path][attempt.location.name] = None
-        self._set_status(job, "running")
+        self._set_status(job, "queued" if log.row.status == "queued" else "running")
         logger.debug("%s starts on %s in %s", job.name, attempt.location.name, attempt.folder)
         try:
             if connector.outlives_runner and not adopt:

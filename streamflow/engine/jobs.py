@@ -132,6 +132,7 @@ class Jobs:
             raise Superseded
         if job.status in ("failed", "planned"):
             raise Halted
+        job.lost = [*job.lost, lost] if lost not in job.lost else job.lost
         task = job.task = job.task or self.background.start(self._make_again(job, lost))
         await asyncio.wait([task])  # Unlike a plain await, it neither cancels the task nor is cancelled with it.
         if stop := Superseded if task.cancelled() else task.result():
@@ -160,11 +161,12 @@ class Jobs:
                 if job.last_attempt and job.last_attempt.status not in UNFINISHED and not context.scheduler.closed:
                     await clear_away(context, job.last_attempt)
                 try:
-                    if isinstance(job.node.tool, Tool):
-                        finished, setting = await self._dispatcher.run(job, ports, waited=waited)
+                    if not isinstance(job.node.tool, Tool):
+                        await self._succeed(job, body, ports, await self._evaluate(job), None)
+                    elif ran := await self._dispatcher.run(job, ports, waited=waited):
+                        await self._succeed(job, body, ports, *ran)
                     else:
-                        finished, setting = await self._evaluate(job), None
-                    await self._succeed(job, body, ports, finished, setting)
+                        self._set_status(job, settled or "succeeded")
                     break
                 except StreamFlowError as error:
                     cause, waited = error, True
@@ -305,9 +307,10 @@ class Jobs:
 
     def _end(self, job: JobState, error: StreamFlowError | None = None) -> None:
         if error:
+            job.causes += (self._context.secrets.redact(error.summary),)
             self._set_status(job, "failed")
             self._context.fail(error, failure_report(job, error))
-        job.task = None
+        job.task, job.lost = None, ()
         del self._inputs_texts[job]
         self._context.recovering.discard(job.name)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,6 +49,8 @@ class JobState(Budget):
     last_attempt: AttemptRow | None = None
     """Only while it has not succeeded: it may have to be adopted, or cleared away."""
     exhausted: tuple[str, ...] = ()
+    lost: Sequence[Artifact] = ()
+    """While it is being made again: the outputs that have been asked for."""
     earlier_versions: tuple[Artifact, ...] = ()
     """What it made in earlier executions, which values elsewhere may still name."""
 

@@ -47,8 +47,9 @@ def load_jobs(launch: Launch) -> History:
     history = History(forced=launch.definition.forced, across_environments=launch.definition.across_environments)
     if record := launch.resumed:
         history.own = {row.name: row for row in record.rows(JobRow, "status != 'superseded'")}
-        if record.header.status != "interrupted":  # Retry counts carry over a crash, and over nothing else.
-            history.own = {name: row._replace(causes=None) for name, row in history.own.items()}
+        for name, row in history.own.items():  # Retry counts carry over a crash, and over nothing else.
+            if row.causes and (record.header.status != "interrupted" or row.status == "failed"):
+                history.own[name] = row._replace(causes=None)
         history.attempt_counts = dict(record.query("SELECT job, max(number) FROM attempts GROUP BY job"))
         for attempt in record.rows(AttemptRow, "status != 'succeeded'"):
             if attempt.number == history.attempt_counts[attempt.job]:

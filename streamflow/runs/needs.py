@@ -22,6 +22,12 @@ Part = tuple[str, ...]
 _RUN_FOLDER = re.compile(r"/(\d{8}-\d{6}-[0-9a-f]+)(?=/|$)")
 
 
+def _part(inside: str, deeper: int = 0) -> Part:
+    """An attempt's folder stays whole, with its logs: `1-0/7-align`, `local/1-0/7-align`. So does `data/1-0/7`."""
+    names = inside.split("/")[1:]
+    return tuple(names[: (2 if names and names[0][:1].isdigit() else 3) + deeper])
+
+
 def ancestors(record: Record, records: Mapping[str, Record]) -> Iterator[Record]:
     while source := records.get(record.header.source or ""):
         yield (record := source)
@@ -82,9 +88,7 @@ class Needs:
     def _keep(self, path: str, reason: Record) -> None:
         for match in _RUN_FOLDER.finditer(path):
             if (parts := self.parts.get(match[1])) is not None:
-                names = tuple(path[match.end() :].split("/")[1:4])
-                # An attempt's folder, `1-0/7-align`, stays with its logs. Others are like `data/1-0/7`.
-                parts.setdefault(names[:2] if names and names[0][:1].isdigit() else names, reason)
+                parts.setdefault(_part(path[match.end() :]), reason)
 
     async def follow_links(self, disk: Disk) -> None:
         """A directory that a job made may link to the job's staged inputs, which link on to other jobs' outputs."""
@@ -100,6 +104,6 @@ class Needs:
                     self._keep(target, reason)
                     for match in _RUN_FOLDER.finditer(target):
                         # Any folder on the way to the target may be a link too.
-                        tree = target[: match.end()] + "/".join(target[match.end() :].split("/")[:4])
+                        tree = "/".join((target[: match.end()], *_part(target[match.end() :], deeper=1)))
                         if tree not in seen:
                             pending[tree] = reason

@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
+from streamflow import __version__
 from streamflow.core import plugins
 from streamflow.core.data import LOCAL, from_uri
 from streamflow.core.deployment import DeploymentContext
@@ -25,6 +26,7 @@ from streamflow.deployment.manager import HERE, Deployments
 from streamflow.engine.context import Context, EngineOptions
 from streamflow.engine.dispatch import setting_of
 from streamflow.engine.evaluation import Evaluator
+from streamflow.engine.execution import MORTAL_JOBS
 from streamflow.engine.jobs import Jobs
 from streamflow.engine.plan import dependencies
 from streamflow.engine.tally import Tally
@@ -189,6 +191,7 @@ class Session:
     def _snapshot(self, values: dict[str, Any]) -> Iterator[Row]:
         code = self._launch.code
         yield fact("definition", self._definition())
+        yield fact("version", __version__)
         yield fact("inputs", self._launch.secrets.conceal(values))
         yield from snapshot.parsed(code.sources, "document")
         yield from snapshot.attachments(code.process) if code.attachments is None else code.attachments
@@ -200,7 +203,7 @@ class Session:
         if record and record.header.status == "interrupted":
             here = (await self._deployments.locations(HERE))[0]
             for folder in history.work_folders(record):
-                await here.connector.sweep(folder)
+                await here.connector.sweep(f"{folder}/{MORTAL_JOBS}")
             if any(isinstance(leaf.tool, Tool) and leaf.tool.image for leaf in self._launch.code.root.leaves):
                 await self._context.containers.sweep(here)
 

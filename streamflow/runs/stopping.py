@@ -17,6 +17,7 @@ from streamflow.core.errors import LocationError, StreamFlowError, UsageError
 from streamflow.core.tasks import settle
 from streamflow.deployment.manager import HERE
 from streamflow.engine.attempts import UNFINISHED, revived, target_of
+from streamflow.engine.execution import MORTAL_JOBS
 from streamflow.runs.visits import Visits, chain, deploys
 from streamflow.store.format import CANCEL_REQUEST, AttemptRow
 from streamflow.store.reader import Record
@@ -99,7 +100,7 @@ async def _end_local_jobs(record: Record, visits: Visits, rows: list[AttemptRow]
     (here,) = await visits.locations(record, HERE, own=True)
     for filesystem, folder in (from_uri(row.uri) for row in visits.work_folders(record)):
         if filesystem == LOCAL:
-            await here.connector.sweep(folder)
+            await here.connector.sweep(f"{folder}/{MORTAL_JOBS}")
 
 
 async def _end_attempts(record: Record, visits: Visits, target: Target, name: str, rows: list[AttemptRow]) -> None:

@@ -42,6 +42,8 @@ def run(options: Options, given: Given = ()) -> list[Launch]:
         workflows = list(settings.workflows)
     if not workflows:
         raise ConfigError("there is no workflow to run", Source(file), "Add one under 'workflows'.")
+    for workflow in workflows:
+        config.require_files(workflow)
     launches = [_fresh(settings, workflow, sources, options) for workflow in workflows]
     # An override goes to each workflow that has that input.
     everything = replace(launches[0].code.process, inputs=[p for each in launches for p in each.code.process.inputs])

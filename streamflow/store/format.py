@@ -75,7 +75,7 @@ class JobRow(NamedTuple):
     origin: str | None
     """The execution that gave the result, in whichever run: `RUN_ID JOB_NAME ATTEMPT`."""
     causes: str | None
-    """JSON: why each charged re-execution was needed."""
+    """JSON: why each charged re-execution was needed, and last, if it has failed, why that was."""
     reason: str | None
     """Why a result of the source run could not be reused."""
 

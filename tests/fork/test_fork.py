@@ -161,7 +161,7 @@ def test_dry_run_explains_and_changes_nothing(project, lab, finished):
 
 
 def test_cleaned_files_are_made_again_only_if_needed(project, lab, finished):
-    for folder in project.path.glob(".streamflow/work/*/*/*-[ps]*"):
+    for folder in project.path.glob(".streamflow/work/*/local/*/*-[ps]*"):
         shutil.rmtree(folder)
     fork(project)
     assert lab.take() == {}
@@ -173,7 +173,7 @@ def test_cleaned_files_are_made_again_only_if_needed(project, lab, finished):
 def test_editing_a_delivered_output_or_a_kept_one_corrupts_no_fork(project, lab, finished):
     project.write("out.txt", "T\n1 Y\n2 Y\n")
     assert (fork(project).text("out"), lab.take()) == ("T\n1 X\n2 X\n", {})
-    next(project.path.glob(".streamflow/work/*/*/*-merge/out/out.txt")).write_text("T\n1 Y\n2 Y\n")
+    next(project.path.glob(".streamflow/work/*/local/*/*-merge/out/out.txt")).write_text("T\n1 Y\n2 Y\n")
     assert (fork(project).text("out"), lab.take()) == ("T\n1 X\n2 X\n", {"merge": 1})
 
 

@@ -80,7 +80,7 @@ def test_resume_makes_again_what_has_gone_meanwhile(project, lab):
     running, _ = start(project, lab)
     running.signal(signal.SIGINT)
     running.finish(130)
-    next(project.path.glob(".streamflow/work/*/*/*-a/out/out.txt")).unlink()
+    next(project.path.glob(".streamflow/work/*/local/*/*-a/out/out.txt")).unlink()
     lab.open("b")
     assert project.streamflow("resume", "last").text("out") == "data"
     assert lab.executions == {"a": 2, "b": 2, "c": 1}
