@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tests.containers.support import ROLLBACK, Pipeline, bound, run, tool
@@ -10,8 +12,9 @@ WAITING = {"image": BUSYBOX, "stdin_open": True, "init": True}
 @pytest.fixture(autouse=True)
 def compose(project, docker):
     require("docker-compose")
+    project.env["COMPOSE_PROJECT_NAME"] = name = f"test-{os.urandom(3).hex()}"
     networks = docker.call("docker", "network", "ls", "--quiet")
-    yield lambda *arguments: docker.call("docker-compose", "--file", project / "compose.yml", *arguments)
+    yield lambda *arguments: docker.call("docker-compose", "-p", name, "-f", project / "compose.yml", *arguments)
     assert docker.call("docker", "network", "ls", "--quiet") == networks
 
 
@@ -30,9 +33,12 @@ def test_a_scatter_over_two_replicas_loses_only_the_removed_one(project, docker)
     pipeline.start(**bound(workers(project, pipeline), "worker", failureManager=ROLLBACK))
     hosts = pipeline.hosts
     assert hosts["make-a"] == hosts["use-a"] != hosts["use-b"] == hosts["make-b"]
-    docker.call("docker", "rm", "--force", hosts["use-a"])
+    # Compose gives the replacement of the first the number 3.
+    first = docker.call("docker", "ps", "--quiet", "--filter=name=worker.1").strip()
+    lost, kept = "ab" if hosts["use-a"] == first else "ba"
+    docker.call("docker", "rm", "--force", first)
     pipeline.finish()
-    assert pipeline.counts == {"make-a": 2, "use-a": 2, "make-b": 1, "use-b": 1}
+    assert pipeline.counts == {f"make-{lost}": 2, f"use-{lost}": 2, f"make-{kept}": 1, f"use-{kept}": 1}
 
 
 @pytest.mark.everything

@@ -8,7 +8,6 @@ import time
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from streamflow.core.errors import LocationError
 from streamflow.deployment.cloud import pods
@@ -116,40 +115,20 @@ class ClusterConnector(ContainerConnector):
                 raise ClientError("\n  ".join([summary, *reasons]), hint="Raise `timeout` if they need longer.")
             await asyncio.sleep(min(0.1 + (now - started) / 10, _LONGEST_PAUSE))
 
-    @property
-    def _seats_file(self) -> Path:
-        return Path(self.context.local_workdir, f"{self.tag}.json")
+    async def containers(self) -> Sequence[Container]:
+        return [self._container(pod, spec) for pod in await self._ready_pods() for spec in pod["spec"]["containers"]]
 
-    def _seat(self, found: Mapping[str, Container]) -> dict[str, Container]:
-        """Give each container a location's name. The record lets a resumed run find its data in the same pod."""
-        seats: dict[str, str] = {}
-        with suppress(OSError, ValueError):
-            seats = {seat: key for seat, key in json.loads(self._seats_file.read_bytes()).items() if key in found}
-        for key in sorted(found.keys() - seats.values()):
-            names = (f"{self.settings.name}/{found[key].service}-{number}" for number in range(1, len(found) + 1))
-            seats[next(name for name in names if name not in seats)] = key
-        if not self.context.visiting:
-            with suppress(OSError):
-                self._seats_file.parent.mkdir(0o700, parents=True, exist_ok=True)
-                self._seats_file.write_text(json.dumps(seats))
-        return {seat: found[key] for seat, key in sorted(seats.items())}
-
-    async def containers(self) -> Mapping[str, Container]:
-        found = {}
-        for pod in await self._ready_pods():
-            namespace, name = pod["metadata"]["namespace"], pod["metadata"]["name"]
-            for spec in pod["spec"]["containers"]:
-                key, memory = f"{namespace}/{name}/{spec['name']}", pods.limit(spec, "memory")
-                enter = ["exec", "--stdin", f"--namespace={namespace}", f"--container={spec['name']}", name, "--"]
-                found[key] = Container(
-                    key,
-                    [*self.kubectl.argv, *enter],
-                    pod["status"].get("podIP", name),
-                    spec["name"],
-                    pods.limit(spec, "cpu"),
-                    int(memory) >> 20 if memory else None,
-                )
-        return self._seat(found)
+    def _container(self, pod: Object, spec: Object) -> Container:
+        namespace, name, memory = pod["metadata"]["namespace"], pod["metadata"]["name"], pods.limit(spec, "memory")
+        enter = ["exec", "--stdin", f"--namespace={namespace}", f"--container={spec['name']}", name, "--"]
+        return Container(
+            f"{namespace}/{name}/{spec['name']}",
+            [*self.kubectl.argv, *enter],
+            pod["status"].get("podIP", name),
+            spec["name"],
+            pods.limit(spec, "cpu"),
+            int(memory) >> 20 if memory else None,
+        )
 
     async def why_gone(self, container: Container) -> str | None:
         namespace, name, service = container.id.split("/")
@@ -181,5 +160,3 @@ class ClusterConnector(ContainerConnector):
         if self._watcher:
             self._watcher.cancel()
         await super().stop(undeploy=undeploy)
-        if undeploy and not self.context.visiting:
-            self._seats_file.unlink(missing_ok=True)

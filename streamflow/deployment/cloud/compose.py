@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 from streamflow.deployment.containers.client import Client, ClientError
 from streamflow.deployment.containers.connector import OWNER_LABEL, Container
@@ -54,15 +54,14 @@ class ComposeConnector(DockerBased):
         self._begun = True
         await compose(*arguments, stdin=json.dumps({"services": labelled}))
 
-    async def containers(self) -> Mapping[str, Container]:
-        found = {}
-        for details in await self.settled(await self._ids()):
+    async def containers(self) -> Sequence[Container]:
+        found = []
+        for details in sorted(await self.settled(await self._ids()), key=lambda each: each["Name"]):
             labels, state = details["Config"]["Labels"], details["State"]
             # A service that has done its work, such as filling a volume, is no location.
             if labels["com.docker.compose.oneoff"] != "True" and (state["Running"] or state["ExitCode"]):
-                service, number = labels["com.docker.compose.service"], labels["com.docker.compose.container-number"]
-                found[f"{self.settings.name}/{service}-{number}"] = await self.container(details, service)
-        return dict(sorted(found.items()))
+                found.append(await self.container(details, labels["com.docker.compose.service"]))
+        return found
 
     async def undeploy(self) -> None:
         found = await self.inspect(await self._ids())

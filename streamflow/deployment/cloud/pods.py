@@ -104,17 +104,18 @@ def reported(events: Sequence[Object], objects: Sequence[Object], pending: Seque
     """The obstacles that show only in events. None if a node is on its way for a pod."""
     uids = {thing["metadata"]["uid"] for thing in (*objects, *pending)}
     deployments = {thing["metadata"]["name"] for thing in objects if thing["kind"] == "Deployment"}
-    found = []
-    for event in events:
+    unplaced = {pod["metadata"]["uid"] for pod in pending if not pod["spec"].get("nodeName")}
+    latest = {}
+    # A mount that failed once is no obstacle to a pod that has gone on to pull its image.
+    for event in sorted(events, key=lambda each: each.get("lastTimestamp") or each.get("eventTime") or ""):
         about = event["involvedObject"]
+        if event.get("reason") in _MAKING_ROOM and about.get("uid") in unplaced:
+            return None
         if about.get("uid") in uids or (
             about["kind"] == "ReplicaSet" and about["name"].rpartition("-")[0] in deployments
         ):
-            if event.get("reason") in _MAKING_ROOM:
-                return None
-            if event.get("reason") in _BLOCKING:
-                found.append(Obstacle(f"{about['kind']}/{about['name']}: {_said(event)}"))
-    return found
+            latest[f"{about['kind']}/{about['name']}"] = event
+    return [Obstacle(f"{key}: {_said(event)}") for key, event in latest.items() if event.get("reason") in _BLOCKING]
 
 
 def limit(container: Object, resource: str) -> float | None:

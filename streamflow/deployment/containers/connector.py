@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import hashlib
+import json
 import logging
 import os
 import re
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from streamflow.core.deployment import DeploymentContext, DeploymentSettings, Location
@@ -21,11 +23,13 @@ from streamflow.deployment.shell.connector import ShellConnector
 from streamflow.deployment.shell.filesystem import host_of
 from streamflow.deployment.shell.host import PrefixHost
 from streamflow.deployment.shell.process import Process
+from streamflow.deployment.shell.session import ConnectionCut
 
 logger = logging.getLogger("streamflow")
 
 OWNER_LABEL = "streamflow-deployment"
 """On what we create, with `ContainerConnector.tag` as its value."""
+_ENTRY_PAUSES = (0.1, 0.2, 0.4, 0.8, 1.5, 2, 2, 4, 4)
 
 
 class NeverStartedError(RefusedError):
@@ -70,6 +74,12 @@ class ContainerHost(PrefixHost):
             logger.warning("Starting '%s' again: %s", self.name, reason)
             await self.connector.restore(self)
 
+    def explain(self, said: str) -> LocationError:
+        if "executable file not found" in said:
+            hint = "Use an image that has `sh`, or name another container in the binding's `service`."
+            return LocationError(f"'{self.name}' has no shell", hint=hint)
+        return super().explain(said)
+
 
 def required(settings: DeploymentSettings, option: str) -> Any:
     if option not in settings.config:
@@ -100,6 +110,7 @@ class ContainerConnector(ShellConnector):
         digest = hashlib.sha256(f"{context.run_id}/{settings.name}".encode()).hexdigest()[:10]
         self.tag = f"streamflow-{re.sub('[^a-z0-9]+', '-', settings.name.lower())[:12].strip('-') or 'x'}-{digest}"
         """Names this deployment of this run. It is short, since charts build names of limited length on it."""
+        self._seats_file = Path(context.local_workdir, f"{self.tag}.json")
         self.members: dict[str, ContainerHost] = {}
         self._located: dict[str, Location] = {}
         self._offers: dict[str | None, list[Location]] = {}
@@ -114,8 +125,8 @@ class ContainerConnector(ShellConnector):
         """Remove what any runner of this run created, and nothing else."""
 
     @abstractmethod
-    async def containers(self) -> Mapping[str, Container]:
-        """Wait until they are ready, and give them by location name. A replacement has the name of what it replaces."""
+    async def containers(self) -> Sequence[Container]:
+        """Wait until they are ready, and give them in an order that does not vary."""
 
     @abstractmethod
     async def why_gone(self, container: Container) -> str | None:
@@ -142,11 +153,12 @@ class ContainerConnector(ShellConnector):
         with self._first_contact():
             await self._bring_up()
 
-    async def _bring_up(self) -> None:
+    async def _bring_up(self) -> Collection[str]:
+        """Returns the names of the locations that have a container now."""
         with self._explaining("deploy"):
             if self.manages:
                 await self.deploy()
-            found = await self.containers()
+            found = self._seat(await self.containers())
             if not found:
                 raise ClientError("it has no running container")
         for name, container in found.items():
@@ -157,11 +169,33 @@ class ContainerConnector(ShellConnector):
                 host.reset()
         for location in (location for offer in self._offers.values() for location in offer):
             location.hostname = self.members[location.name].container.hostname
+        return found
+
+    def _seat(self, containers: Sequence[Container]) -> dict[str, Container]:
+        """Give each container a location's name. A replacement takes the name that was left vacant.
+
+        The record lets a resumed run find its data in the same container.
+        """
+        if len(containers) == 1 and containers[0].service is None:
+            return {self.settings.name: containers[0]}
+        found, seats = {container.id: container for container in containers}, dict[str, str]()
+        with suppress(OSError, ValueError):
+            seats = json.loads(self._seats_file.read_bytes())
+        seats |= {name: host.container.id for name, host in self.members.items()}
+        seats = {seat: key for seat, key in seats.items() if key in found}
+        for key in [key for key in found if key not in seats.values()]:
+            names = (f"{self.settings.name}/{found[key].service}-{number}" for number in range(1, len(found) + 1))
+            seats[next(name for name in names if name not in seats)] = key
+        if not self.context.visiting:
+            with suppress(OSError):
+                self._seats_file.parent.mkdir(0o700, parents=True, exist_ok=True)
+                self._seats_file.write_text(json.dumps(seats))
+        return {seat: found[key] for seat, key in sorted(seats.items())}
 
     async def restore(self, host: ContainerHost) -> None:
         async with self.turn:
-            if await host.why_gone():
-                await self._bring_up()
+            if (reason := await host.why_gone()) and host.name not in await self._bring_up():
+                raise LocationError(f"'{host.name}' is lost, and nothing replaces it: {reason}")
 
     async def revive(self, location: Location) -> None:
         await self.restore(self.members[location.name])
@@ -169,6 +203,8 @@ class ContainerConnector(ShellConnector):
 
     async def stop(self, *, undeploy: bool) -> None:
         await super().stop(undeploy=undeploy)
+        if undeploy and not self.context.visiting:
+            self._seats_file.unlink(missing_ok=True)
         if undeploy and self.manages:
             with self._explaining("remove"):
                 await self.undeploy()
@@ -189,11 +225,7 @@ class ContainerConnector(ShellConnector):
     async def _location(self, host: ContainerHost) -> Location:
         """Found only when a step is bound there: a database beside the workers may not even have a shell."""
         if host.name not in self._located:
-            try:
-                location = await self._enter(host)
-            except LocationError:
-                await self.restore(host)  # It may have been lost since the deployment began.
-                location = await self._enter(host)
+            location = await self._enter(host)
             assert location.cores and location.memory
             # A job that is given less than a core is slow, but it does run.
             location.cores = max(1, min(location.cores, host.container.cores or location.cores))
@@ -202,9 +234,18 @@ class ContainerConnector(ShellConnector):
         return self._located[host.name]
 
     async def _enter(self, host: ContainerHost) -> Location:
-        try:
-            return await self.locate(host, host.container.hostname, self.workdir)
-        except LocationError:
-            if reason := await host.why_gone():
-                raise LocationError(f"'{host.name}' does not keep running: {reason}") from None
-            raise
+        """It may have ended since it was found ready, and a cluster takes seconds to say so."""
+        restored = False
+        for pause in _ENTRY_PAUSES:
+            try:
+                return await self.locate(host, host.container.hostname, self.workdir)
+            except LocationError as error:
+                if reason := await host.why_gone():
+                    if restored:
+                        raise LocationError(f"'{host.name}' does not keep running: {reason}") from None
+                    await self.restore(host)
+                    restored = True
+                elif not isinstance(error, ConnectionCut):
+                    raise
+            await asyncio.sleep(pause)
+        return await self.locate(host, host.container.hostname, self.workdir)

@@ -81,11 +81,11 @@ class DockerConnector(SingleConnector, DockerBased):
         ]
         await self.docker.slow("run", *run_flags(options), *arguments)
 
-    async def containers(self) -> Mapping[str, Container]:
+    async def containers(self) -> Sequence[Container]:
         (details,) = await self.settled(
             [required(self.settings, "containerId") if self.settings.external else self.tag]
         )
-        return {self.settings.name: await self.container(details)}
+        return [await self.container(details)]
 
     async def undeploy(self) -> None:
         if own := await self._own():

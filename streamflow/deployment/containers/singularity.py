@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 from streamflow.core.command import Image
 from streamflow.deployment.containers.apptainer import Apptainer, start_flags
@@ -47,7 +47,7 @@ class SingularityConnector(SingleConnector):
             start = self.client.slow.given(*apptainer.client.argv, "--quiet", "instance", "start")
             await start(*options, image, self._name, *self.config.get("command", ()))
 
-    async def containers(self) -> Mapping[str, Container]:
+    async def containers(self) -> Sequence[Container]:
         if not await self._runs():
             raise ClientError(f"no instance '{self._name}' is running")
         apptainer = await self._apptainer()
@@ -55,7 +55,7 @@ class SingularityConnector(SingleConnector):
         enter = [*apptainer.client.argv, "--silent", "exec", "--cleanenv", *options, f"instance://{self._name}"]
         if self.settings.external:
             self.workdir = f"/tmp/streamflow-{apptainer.user.partition(':')[0]}"  # As a rule, /tmp is the host's.
-        return {self.settings.name: Container(self._name, enter, apptainer.location.hostname)}
+        return [Container(self._name, enter, apptainer.location.hostname)]
 
     async def why_gone(self, container: Container) -> str | None:
         return None if await self._runs() else "the instance has ended"
