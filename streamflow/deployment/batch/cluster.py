@@ -95,7 +95,8 @@ class Cluster:
     async def command(self, script: str, lane: Lane = "slow") -> Result:
         """Run the scheduler's commands, once."""
         try:
-            return await asyncio.wait_for(self.host.run(self.dialect.preamble + script, lane), _COMMAND_SECONDS)
+            async with asyncio.timeout(_COMMAND_SECONDS):
+                return await self.host.run(self.dialect.preamble + script, lane)
         except TimeoutError:
             return Result(1, b"", f"timed out after {_COMMAND_SECONDS} s")
 

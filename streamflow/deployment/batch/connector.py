@@ -67,7 +67,8 @@ class QueueConnector(Connector):
         await self._background.cancel()
         if self._services:
             with suppress(LocationError, TimeoutError):
-                await asyncio.wait_for(self._watcher.clear_up(), 2)
+                async with asyncio.timeout(2):
+                    await self._watcher.clear_up()
 
     async def locations(self, service: str | None) -> Sequence[Location]:
         if service not in self._locations:

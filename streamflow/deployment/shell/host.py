@@ -60,7 +60,8 @@ class Host(ABC):
         self._shells = {each for each in self._shells if not each.process.ended} | {shell}
         try:
             shell.send(f"{prelude(shell.boundary)}sf_mark\n")
-            await asyncio.wait_for(shell.part(), _LOGIN_SECONDS)
+            async with asyncio.timeout(_LOGIN_SECONDS):
+                await shell.part()
         except BaseException as error:
             shell.process.close()
             if isinstance(error, TimeoutError):

@@ -152,7 +152,8 @@ class Jobs:
         while True:
             adopted = any(not job.attached and not job.launch for job in self._jobs.values())
             try:
-                await asyncio.wait_for(self._adopted.wait(), pause if adopted else _ATTACHED_POLL)
+                async with asyncio.timeout(pause if adopted else _ATTACHED_POLL):
+                    await self._adopted.wait()
                 pause = _FIRST_POLL
             except TimeoutError:
                 pause = min(1.5 * pause, _ADOPTED_POLL)

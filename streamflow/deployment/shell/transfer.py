@@ -58,7 +58,8 @@ async def copy_remotely(
         if isinstance(destination, ShellFilesystem):
             script = f"sf_remove {quote(*(each.partial for each in tries), folder)}"
             with suppress(StreamFlowError, TimeoutError):
-                await asyncio.wait_for(destination.host.run(script), _TIDY_SECONDS)
+                async with asyncio.timeout(_TIDY_SECONDS):
+                    await destination.host.run(script)
         raise
 
 
