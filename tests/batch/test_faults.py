@@ -277,6 +277,8 @@ def test_accounts_tell_the_end_of_a_job_that_the_controller_has_forgotten(projec
     running.signal(signal.SIGKILL)
     running.finish(None)
     accounted.call("scancel", jobs[0].partition("_")[0])
-    wait_until(lambda: "CANCELLED" in accounted.call("sacct", "-j", jobs[0].partition("_")[0]))
+    # A job's end reaches the accounts seconds before its folder does.
+    asking = ("sacct", "-P", "-o", "State,WorkDir", "-j", jobs[0].partition("_")[0])
+    wait_until(lambda: re.search("CANCELLED.*queue-", accounted.call(*asking)))
     accounted.hook("squeue", "true")
     assert "CANCELLED in job" in run.failure(project.start("resume", "test"))

@@ -126,6 +126,8 @@ class Kubernetes(Namespace):
             "enforceNodeAllocatable": [],
             "evictionHard": {"memory.available": "50Mi"},
             "failSwapOn": False,
+            # Without a cgroup for each pod, the kubelet now and then panics over a resize that nobody asked for.
+            "featureGates": {"InPlacePodVerticalScaling": False},
             "imageGCHighThresholdPercent": 100,
             "makeIPTablesUtilChains": False,
             "maxOpenFiles": 4096,
