@@ -82,7 +82,7 @@ def status(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     jobs = recorded.jobs(record, selection, with_outputs=arguments.all or bool(arguments.job and count == 1))
     run, steps = recorded.overview(record), stored_steps(record)
     if arguments.json:
-        outputs = (record.fact("outcome") or {}).get("outputs") if complete and run["status"] == "succeeded" else None
+        outputs = record.long_fact("outputs") if complete and run["status"] == "succeeded" else None
         shown = {"steps": [step._asdict() for step in steps], "jobs": jobs, "all_jobs": complete, "outputs": outputs}
         print(json.dumps(run | shown))
         return 0

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from streamflow.cli import flags, summary
@@ -106,11 +106,16 @@ def carry_out(launches: Sequence[Launch], arguments: argparse.Namespace) -> int:
             print(summary.plan(ended))
         else:
             if ended.outputs is not None:
-                print(json.dumps(ended.outputs, indent=2 if sys.stdout.isatty() else None))
+                _print_outputs(ended.outputs)
             summary.conclude(ended, launch)
         if ended.exit_code:
             return ended.exit_code
     return 0
+
+
+def _print_outputs(outputs: Mapping[str, Any]) -> None:
+    json.dump(outputs, sys.stdout, indent=2 if sys.stdout.isatty() else None)
+    print()
 
 
 def resume(parser: argparse.ArgumentParser, argv: list[str]) -> int:
@@ -122,7 +127,7 @@ def resume(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     record = lookup.find(arguments.run, options.file)
     if record.header.status == "succeeded":
         logger.info("Run %s has already succeeded. Its outputs went to %s.", record.header.name, record.header.outdir)
-        print(json.dumps(record.fact("outcome")["outputs"], indent=2))
+        _print_outputs(record.long_fact("outputs"))
         return 0
     return carry_out([verbs.resume(record, options, _after_dashes(words))], arguments)
 

@@ -41,6 +41,12 @@ def entries(value: Any) -> Iterator[Entry]:
             yield from entries(value[key])
 
 
+def with_secondaries(group: list[Entry]) -> Iterator[Entry]:
+    for entry in group:
+        yield entry
+        yield from with_secondaries(entry.get("secondaryFiles", []))
+
+
 def map_entries(value: Any, change: Callable[[Entry], Any]) -> Any:
     """A copy of `value` with each outermost File and Directory replaced by `change(entry)`."""
     if isinstance(value, list):

@@ -9,6 +9,7 @@ import hashlib
 import json
 import posixpath
 import re
+import sys
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 from urllib.parse import quote, unquote
@@ -50,7 +51,8 @@ def named(entry: Entry, basename: str) -> Entry:
         raise Invalid(f"a basename must be a plain file name, but it is {show(basename)}")
     if entry["class"] != "File":
         return {**entry, "basename": basename}
-    root, extension = posixpath.splitext(basename)
+    # The jobs of a scatter tend to give their files the same names.
+    basename, root, extension = map(sys.intern, (str(basename), *posixpath.splitext(basename)))
     return {**entry, "basename": basename, "nameroot": root, "nameext": extension}
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Awaitable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from streamflow.core.data import Node, from_uri, to_uri
@@ -24,13 +25,20 @@ class Producer(Protocol):
 
 @dataclass(slots=True, eq=False)
 class Replica:
-    filesystem: str
-    path: str
+    uri: str
     stamp: str
     seen: int = UNCHECKED
     """The latest epoch in which it was known to be intact."""
     missed: int = UNCHECKED
     """The latest epoch in which it was found missing or changed."""
+    filesystem: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.filesystem = sys.intern(from_uri(self.uri)[0])
+
+    @property
+    def path(self) -> str:
+        return from_uri(self.uri)[1]
 
 
 @dataclass(slots=True, eq=False)
@@ -69,7 +77,7 @@ class Artifacts:
         return iter(self._by_location.values())
 
     def add(self, location: str, node: Node, producer: Producer | None, *, seen: bool = True) -> Artifact:
-        home = Replica(*from_uri(location), node.stamp(), self.epoch if seen else UNCHECKED)
+        home = Replica(location, node.stamp(), self.epoch if seen else UNCHECKED)
         return self.put(Artifact(location, node, home, node.digest() if producer else None, producer))
 
     def put(self, artifact: Artifact) -> Artifact:
@@ -88,7 +96,7 @@ class Artifacts:
             if not node.children or name not in node.children:
                 return None
             node = node.children[name]
-        home = Replica(parent.home.filesystem, parent.home.path + inside, node.stamp(), parent.home.seen)
+        home = Replica(to_uri(parent.home.path + inside, parent.home.filesystem), node.stamp(), parent.home.seen)
         return self.put(Artifact(location, node, home, node.digest(), parent.producer, parent))
 
     def enclosing(self, location: str) -> Artifact | None:
@@ -114,14 +122,13 @@ class Artifacts:
         return None
 
     def add_copy(self, digest: str, replica: Replica) -> None:
-        place = (replica.filesystem, replica.path)
-        others = [other for other in self._copies.get(digest, ()) if (other.filesystem, other.path) != place]
+        others = [other for other in self._copies.get(digest, ()) if other.uri != replica.uri]
         self._copies[digest] = [*others, replica]
-        self._recorder.put(CopyRow(to_uri(replica.path, replica.filesystem), digest, replica.stamp))
+        self._recorder.put(CopyRow(replica.uri, digest, replica.stamp))
 
     def update(self, artifact: Artifact, node: Node) -> None:
         """A tool changed the artifact where it lies, so its other replicas no longer hold it."""
-        home = Replica(artifact.home.filesystem, artifact.home.path, node.stamp(), self.epoch)
+        home = Replica(artifact.home.uri, node.stamp(), self.epoch)
         for copy in self._copies.get(artifact.digest or "", ()):
             copy.seen = UNCHECKED  # It may be the same file, as another host sees it.
         artifact.node, artifact.home, artifact.digest = node, home, node.digest()

@@ -16,6 +16,7 @@ from streamflow.deployment.manager import Deployments
 
 _PROBES = 10
 _PROBE_GAP = 3
+_LARGEST_PROBE = 8192
 
 
 class Availability:
@@ -38,11 +39,12 @@ class Availability:
         outages: dict[str, LocationError] = {}
         patience = _PROBES
         while missing := [artifact for artifact in artifacts if not self._exists(artifact, epoch)]:
-            unknown = {artifact: self._unknown(artifact, epoch) for artifact in missing}
-            if probes := [(a, r) for a, replicas in unknown.items() if (r := _next_to_probe(replicas, outages))]:
-                outages |= await self.probe(probes)
+            if probes := [(a, r) for a in missing if (r := _next_to_probe(self._unknown(a, epoch), outages))]:
+                for start in range(0, len(probes), _LARGEST_PROBE):
+                    batch = probes[start : start + _LARGEST_PROBE]
+                    outages |= await self.probe([pair for pair in batch if pair[1].filesystem not in outages])
                 continue
-            away = {artifact: outages[replicas[0].filesystem] for artifact, replicas in unknown.items() if replicas}
+            away = {a: outages[unknown[0].filesystem] for a in missing if (unknown := self._unknown(a, epoch))}
             inputs = [artifact for artifact in missing if not artifact.producer]
             for artifact in inputs:
                 if artifact not in away:

@@ -16,11 +16,14 @@ from typing import Any
 from streamflow.core.data import LOCAL, Node, to_uri
 from streamflow.core.errors import StreamFlowError
 from streamflow.core.tasks import settle
-from streamflow.core.values import Entry, map_entries
+from streamflow.core.values import Entry, map_entries, with_secondaries
 from streamflow.data.artifacts import Artifact
 from streamflow.data.manager import DataManager
 
 logger = logging.getLogger("streamflow")
+
+_BATCH = 4096
+"""Outputs copied at a time, so that a wide scatter's do not all need memory at once."""
 
 
 class Delivery:
@@ -37,29 +40,47 @@ class Delivery:
         self._ledger = records and Path(records, "deliveries", hashlib.sha1(os.fsencode(outdir)).hexdigest())
         self._in_use = [os.path.realpath(p) for p in (records, data.deployments.context.local_workdir) if p]
         self._ready: dict[str, str] = {}
-        """By name in the output folder, where it now waits."""
+        """By name in the output folder, the folder in which it now waits."""
+        self._stamps: dict[str, str] = {}
 
-    async def fetch(self, outputs: dict[str, Any]) -> dict[str, Any]:
-        """Returns the outputs as they will be after `commit`."""
-        names = _Names(self._outdir, self._in_use)
-        named = map_entries(outputs, names.assign)
+    async def fetch(self, outputs: dict[str, Any]) -> None:
         artifacts = await self._data.find_in(outputs)
+        wanted = self._by_name(outputs)
         self._data.artifacts.epoch += 1  # Nothing is delivered on trust.
         try:
-            await self._data.use("(delivery)", artifacts, lambda epoch: self._gather(names.entries, epoch))
+            await self._data.use("(delivery)", artifacts, lambda epoch: self._gather(wanted, epoch))
         except OSError as error:
             raise StreamFlowError(f"the outputs cannot be written to {self._outdir}: {error}") from error
-        described: dict[str, Any] = map_entries(named, lambda entry: self._describe(entry, self._outdir))
+
+    def _by_name(self, outputs: dict[str, Any]) -> dict[str, Entry]:
+        names = _Names(self._outdir, self._in_use)
+        map_entries(outputs, lambda entry: names.assign(entry)["basename"])
+        return names.entries
+
+    def describe(self, outputs: dict[str, Any]) -> dict[str, Any]:
+        """The outputs as `commit` has left them."""
+        names = _Names(self._outdir, self._in_use)
+        described: dict[str, Any] = map_entries(outputs, lambda e: self._describe(names.assign(e), self._outdir))
         return described
 
     async def _gather(self, wanted: dict[str, Entry], epoch: int) -> None:
         await self.discard()
         os.makedirs(self._outdir, exist_ok=True)
-        self._ready = {}
+        self._ready, self._stamps = {}, {}
+        entries = iter(wanted.items())
+        while batch := dict(itertools.islice(entries, _BATCH)):
+            await self._gather_batch(batch, epoch)
+            if self._ledger:
+                names = [name for name in batch if name in self._ready]
+                nodes = await self._local.scan([f"{self._ready[name]}/{name}" for name in names])
+                self._stamps |= {name: node.stamp() for name, node in zip(names, nodes, strict=True) if node}
+
+    async def _gather_batch(self, wanted: dict[str, Entry], epoch: int) -> None:
+        built = f"{self._hidden}/built"
         copies: list[tuple[Artifact, str]] = []
         for name, entry in wanted.items():
             if "location" not in entry or not self._already_there(self._artifact(entry), name):
-                self._ready[name] = f"{self._hidden}/built/{name}"
+                self._ready[name] = built
                 copies += self._build(entry, name)
         sources = await self._data.transfers.sources([artifact for artifact, _ in copies], epoch)
         folders = {source: f"{self._hidden}/{next(self._batches)}" for source in sources}
@@ -72,9 +93,9 @@ class Delivery:
         arrived = {artifact: folders[source] for source, paths in sources.items() for artifact in paths}
         for artifact, name in copies:
             if "/" in name:
-                os.rename(f"{arrived[artifact]}/{name}", f"{self._hidden}/built/{name}")
+                os.rename(f"{arrived[artifact]}/{name}", f"{built}/{name}")
             else:
-                self._ready[name] = f"{arrived[artifact]}/{name}"
+                self._ready[name] = arrived[artifact]
 
     def _build(self, entry: Entry, name: str) -> Iterator[tuple[Artifact, str]]:
         """Make what can be made at once, and yield what has to be copied."""
@@ -86,7 +107,7 @@ class Delivery:
         os.makedirs(path if entry["class"] == "Directory" else os.path.dirname(path), exist_ok=True)
         if entry["class"] == "File":
             Path(path).write_bytes(entry["contents"].encode())
-        for inner in _with_secondaries(entry.get("listing", [])):
+        for inner in with_secondaries(entry.get("listing", [])):
             yield from self._build(inner, f"{name}/{inner['basename']}")
 
     def _take(self, artifact: Artifact, path: str) -> bool:
@@ -132,7 +153,6 @@ class Delivery:
         nodes = await self._local.scan([f"{self._outdir}/{name}" for name in ours])
         replaceable = {name for name, node in zip(ours, nodes, strict=True) if node and node.stamp() == delivered[name]}
         replaceable -= self._inputs() if replaceable else set()
-        new = await self._local.scan(list(self._ready.values())) if self._ledger else []
         try:
             # No `await` from here on: a signal must not leave half of the outputs old and half new.
             for name in taken:
@@ -140,16 +160,16 @@ class Delivery:
                     os.rename(f"{self._outdir}/{name}", f"{self._hidden}/old-{next(self._batches)}")
                 else:
                     _move_aside(f"{self._outdir}/{name}", self._ready)
-            for name, path in self._ready.items():
-                os.rename(path, f"{self._outdir}/{name}")
+            for name, folder in self._ready.items():
+                os.rename(f"{folder}/{name}", f"{self._outdir}/{name}")
             if self._ledger and self._ready:
-                delivered |= {name: node.stamp() for name, node in zip(self._ready, new, strict=True) if node}
                 self._ledger.parent.mkdir(mode=0o700, exist_ok=True)
                 draft = self._ledger.with_suffix(f".{self._data.deployments.context.run_id}")
-                draft.write_text(json.dumps(delivered))
+                draft.write_text(json.dumps(delivered | self._stamps))
                 draft.replace(self._ledger)
         except OSError as error:
             raise StreamFlowError(f"the outputs cannot be put into {self._outdir}: {error}") from error
+        self._ready, self._stamps = {}, {}
 
     def _inputs(self) -> set[str]:
         """Names in the output folder that this run read. An earlier result that was fed back in must survive."""
@@ -175,7 +195,7 @@ class _Names:
 
     def assign(self, entry: Entry) -> Entry:
         """The entry renamed. Its secondary files get the same number, so that their patterns still match."""
-        group = list(_with_secondaries([entry]))
+        group = list(with_secondaries([entry]))
         number = self._given.get(_identity(entry)) or self._numbers.get(entry["basename"], 1)
         while not all(self._is_free(member, number) for member in group):
             number += 1
@@ -192,7 +212,7 @@ class _Names:
         name = _numbered(entry["basename"], number)
         self._taken.add(_folded(name))
         self._given[_identity(entry)] = number
-        self.entries[name] = renamed = entry | {"basename": name}
+        self.entries[name], renamed = entry, entry | {"basename": name}
         if "secondaryFiles" in entry:
             renamed["secondaryFiles"] = [self._rename(inner, number) for inner in entry["secondaryFiles"]]
         return renamed
@@ -210,12 +230,6 @@ def _numbered(name: str, number: int) -> str:
     """`reads.fq.gz` becomes `reads_2.fq.gz`."""
     stem, dot, extensions = name[1:].partition(".")
     return name if number == 1 else f"{name[0]}{stem}_{number}{dot}{extensions}"
-
-
-def _with_secondaries(group: list[Entry]) -> Iterator[Entry]:
-    for entry in group:
-        yield entry
-        yield from _with_secondaries(entry.get("secondaryFiles", []))
 
 
 def _describe_node(node: Node, path: str) -> Entry:

@@ -9,7 +9,7 @@ import os
 from collections.abc import Iterable, Sequence
 from urllib.parse import unquote, urlsplit
 
-from streamflow.core.data import LOCAL, Filesystem, Node, from_uri
+from streamflow.core.data import LOCAL, Filesystem, Node, from_uri, to_uri
 from streamflow.core.errors import InputError, TransferError
 from streamflow.core.tasks import Background, settle
 from streamflow.data.artifacts import Artifact, Artifacts, Replica, dump_node, load_node
@@ -48,7 +48,7 @@ class Externals:
             nodes = await (await self._filesystem(name)).scan(list(paths.values()))
             for (location, path), node in zip(paths.items(), nodes, strict=True):
                 if node and not self._artifacts.get(location):
-                    self._add(location, node, Replica(name, path, node.stamp(), self._artifacts.epoch))
+                    self._add(location, node, Replica(to_uri(path, name), node.stamp(), self._artifacts.epoch))
 
     def _add(self, location: str, node: Node, home: Replica) -> None:
         artifact = self._artifacts.put(Artifact(location, node, home))

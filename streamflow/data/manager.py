@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
-from streamflow.core.data import LOCAL, DataLocation, Node, to_uri
+from streamflow.core.data import DataLocation, Node, to_uri
 from streamflow.core.errors import InputError, RecoverableError
 from streamflow.core.tasks import Background
 from streamflow.core.values import entries
@@ -96,21 +96,19 @@ class DataManager:
         (node,) = await self.deployments.local.scan([path], hashed=True)
         if node is None or node.digest() != data.digest:
             return False
-        self.artifacts.add_copy(data.digest, Replica(LOCAL, path, node.stamp(), epoch))
+        self.artifacts.add_copy(data.digest, Replica(to_uri(path), node.stamp(), epoch))
         return True
 
     def bytes_held(self) -> dict[str, int]:
         """What this run's work folders hold of its artifacts, by filesystem."""
         own = f"/{self.deployments.context.run_id}/"
-        sizes = {
-            (replica.filesystem, replica.path): artifact.node.size
-            for artifact in self.artifacts
-            for replica, inside in self.artifacts.replicas(artifact)
-            if own in replica.path and replica.missed <= replica.seen and not (artifact.parent or inside)
-        }
+        counted: set[str] = set()
         totals: dict[str, int] = {}
-        for (filesystem, _), size in sizes.items():
-            totals[filesystem] = totals.get(filesystem, 0) + size
+        for artifact in self.artifacts:
+            for replica, _ in () if artifact.parent else self.artifacts.replicas(artifact):
+                if own in replica.uri and replica.missed <= replica.seen and replica.uri not in counted:
+                    counted.add(replica.uri)
+                    totals[replica.filesystem] = totals.get(replica.filesystem, 0) + artifact.node.size
         return totals
 
     async def drop(self, artifacts: Sequence[Artifact]) -> None:

@@ -114,7 +114,7 @@ class Transfers:
         arrived += [(a, f"{folder}/{name}", node) for (a, name), node in zip(names.items(), copies, strict=True)]
         for artifact, path, node in arrived:
             assert artifact.digest
-            self._artifacts.add_copy(artifact.digest, Replica(to.name, path, node.stamp(), epoch))
+            self._artifacts.add_copy(artifact.digest, Replica(to_uri(path, to.name), node.stamp(), epoch))
 
     async def _visible(self, source: Filesystem, paths: dict[Artifact, str], to: Filesystem) -> dict[Artifact, Node]:
         """Those that `to` sees at the same path, because it mounts the same disk."""

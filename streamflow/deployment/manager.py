@@ -105,9 +105,12 @@ class Deployments:
     async def run_folder(self, target: Target, location: Location) -> str:
         key = (target, location.filesystem.name)
         if key not in self.folders:
-            folder = f"{self.workdir(target, location).rstrip('/')}/{self.context.run_id}"
-            self.folders[key] = await location.filesystem.make_folder(folder)
-            self.record_folder(target, location, self.folders[key], "work")
+            workdir = self.workdir(target, location)
+            folder = await location.filesystem.make_folder(f"{workdir.rstrip('/')}/{self.context.run_id}")
+            self.record_folder(target, location, folder, "work")
+            if workdir != self.context.local_workdir:  # After a crash, only that one is found without a record.
+                await self._recorder.flush()
+            self.folders[key] = folder
         return self.folders[key]
 
     def record_folder(self, target: Target, location: Location, path: str, purpose: str) -> None:

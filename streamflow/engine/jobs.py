@@ -246,7 +246,7 @@ class Jobs:
         origin = f"{context.run_id} {job.name} {job.attempts}"
         result = Result(
             finished.outputs,
-            made,
+            tuple(made),
             borrowed,
             origin,
             finished.seconds,

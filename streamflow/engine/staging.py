@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from streamflow.core.command import Staged
-from streamflow.core.data import Filesystem
+from streamflow.core.data import Filesystem, to_uri
 from streamflow.core.errors import TransferError
 from streamflow.core.values import Memo
 from streamflow.cwl.staging import place
@@ -91,7 +91,7 @@ class Stager:
         if not (at_home and (not artifact.producer or f"/{self._data.deployments.context.run_id}/" in path)):
             folder = f"{run_folder}/{next(self._folders)}"
             (node,) = await self._data.transfers.copy(on, [(artifact, path, artifact.name)], on, folder, "input")
-            artifact.home = Replica(on.name, f"{folder}/{artifact.name}", node.stamp(), epoch)
+            artifact.home = Replica(to_uri(f"{folder}/{artifact.name}", on.name), node.stamp(), epoch)
 
     async def share(self, value: Any, port: Port, on: Filesystem, run_folder: str, epoch: int) -> SharedFolder:
         def fresh() -> SharedFolder:

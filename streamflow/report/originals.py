@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from streamflow.core.data import LOCAL, Node, from_uri
-from streamflow.core.values import Entry
+from streamflow.core.values import Entry, with_secondaries
 from streamflow.data.artifacts import load_node
 from streamflow.report.archive import Content, chunks
 from streamflow.store.format import CopyRow, ExternalRow, JobRow
@@ -83,7 +83,7 @@ class Originals:
             return load_node(json.loads(row.node)) if row and row.node else self._inside_folder(location)
         if "listing" not in entry or "digest" in entry:
             return literal
-        found = {inner["basename"]: self.node_of(inner) for inner in _with_secondaries(entry["listing"])}
+        found = {inner["basename"]: self.node_of(inner) for inner in with_secondaries(entry["listing"])}
         children = {name: node for name, node in found.items() if node}
         return Node(sum(node.size for node in children.values()), children=children) if children == found else None
 
@@ -145,9 +145,3 @@ class Originals:
 def _local(location: str) -> str | None:
     filesystem, path = from_uri(location)
     return path if location.startswith("file://") and filesystem == LOCAL else None
-
-
-def _with_secondaries(listing: list[Entry]) -> Iterator[Entry]:
-    for entry in listing:
-        yield entry
-        yield from _with_secondaries(entry.get("secondaryFiles", []))

@@ -171,14 +171,13 @@ class Provenance:
             self._long_values[key] = found
         return self._long_values[key]
 
-    def _fact(self, name: str) -> Any:
-        return load_blanked(json.dumps(self._record.fact(name)))
-
     def _describe_run(self) -> None:
         archive, header, values = self._archive, self._record.header, self._values
         secret = secret_inputs(self._process)
-        inputs = {name: "(secret)" if name in secret else value for name, value in self._fact("inputs").items()}
-        outputs = self._fact("outcome")["outputs"] if header.status == "succeeded" else {}
+        given, outputs = load_blanked(
+            json.dumps([self._record.fact("inputs"), self._record.long_fact("outputs") or {}])
+        )
+        inputs = {name: "(secret)" if name in secret else value for name, value in given.items()}
         job = {name: values.pack(v, f"inputs/{name}") for name, v in inputs.items() if name not in secret}
         values.pack(outputs, "outputs", self._refusal)
         if left_out := values.left_out:

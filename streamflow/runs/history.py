@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Iterator
 
-from streamflow.core.data import from_uri
 from streamflow.data.artifacts import Replica
 from streamflow.engine.context import Context
 from streamflow.engine.reuse import History, is_beneath
@@ -40,7 +38,7 @@ def load_data(launch: Launch, context: Context) -> None:
         context.data.externals.earlier |= {row.uri: row for row in record.rows(ExternalRow)}
         context.deployments.remember(record.rows(FolderRow), record.fact("undeployed", []))
         for row in record.rows(CopyRow):
-            context.data.artifacts.add_copy(row.digest, Replica(*from_uri(row.uri), row.stamp))
+            context.data.artifacts.add_copy(row.digest, Replica(row.uri, row.stamp))
 
 
 def load_jobs(launch: Launch) -> History:
@@ -65,9 +63,3 @@ def load_jobs(launch: Launch) -> History:
                 claimed.add(row.origin)
                 history.offered.setdefault(row.key, {}).setdefault(row.name, row)
     return history
-
-
-def work_folders(record: Record) -> list[str]:
-    """Those on this machine."""
-    folders = (from_uri(row.uri) for row in record.rows(FolderRow, "purpose = 'work' AND uri LIKE 'file:///%'"))
-    return [path for _, path in folders if os.path.basename(path) == record.header.id]

@@ -15,6 +15,7 @@ from streamflow.core.tasks import settle
 from streamflow.recovery.checkpoint_manager import HOLDS
 from streamflow.runs import status
 from streamflow.runs.disks import Disk
+from streamflow.runs.folders import work_folders
 from streamflow.runs.visits import Visits, deploys
 from streamflow.store.format import FolderRow
 from streamflow.store.reader import Record
@@ -57,7 +58,9 @@ async def find(records: Sequence[Record], visits: Visits) -> list[Holding]:
             holding.error = error
         return holding
 
-    holdings = await settle(reach(record, row) for record in records for row in visits.work_folders(record))
+    holdings = await settle(
+        reach(record, row) for record in records for row in work_folders(record, visits.settings(record).local_workdir)
+    )
     for record in records:
         here, header = disks[visits.local], record.header
         if os.path.lexists(delivery := f"{header.outdir}/.streamflow-{header.id}"):

@@ -94,6 +94,7 @@ def stored(record: Record) -> Run:
         name=header.name,
         status=header.status,
         outdir=header.outdir,
+        outputs=record.long_fact("outputs") if header.status == "succeeded" else None,
         error=header.error,
         source=header.source,
         labels=header.labels,

@@ -26,18 +26,17 @@ from streamflow.deployment.manager import HERE, Deployments
 from streamflow.engine.context import Context, EngineOptions
 from streamflow.engine.dispatch import setting_of
 from streamflow.engine.evaluation import Evaluator
-from streamflow.engine.execution import MORTAL_JOBS
 from streamflow.engine.jobs import Jobs
 from streamflow.engine.plan import dependencies
 from streamflow.engine.tally import Tally
 from streamflow.recovery.checkpoint_manager import DummyCheckpointManager
 from streamflow.recovery.failure_manager import DummyFailureManager
-from streamflow.runs import history, inputs, snapshot
+from streamflow.runs import folders, history, inputs, snapshot
 from streamflow.runs.control import Control, Progress
 from streamflow.runs.launch import Launch
 from streamflow.runs.outcome import JobSummary, Run, StepSummary
 from streamflow.store.format import Row
-from streamflow.store.writer import DatabaseRecorder, Recorder, fact
+from streamflow.store.writer import DatabaseRecorder, Recorder, fact, long_fact
 
 logger = logging.getLogger("streamflow")
 
@@ -202,16 +201,16 @@ class Session:
         record = self._launch.resumed
         if record and record.header.status == "interrupted":
             here = (await self._deployments.locations(HERE))[0]
-            for folder in history.work_folders(record):
-                await here.connector.sweep(f"{folder}/{MORTAL_JOBS}")
+            await folders.end_local_jobs(record, here)
             if any(isinstance(leaf.tool, Tool) and leaf.tool.image for leaf in self._launch.code.root.leaves):
                 await self._context.containers.sweep(here)
 
     async def _fetch(self, outputs: dict[str, Any]) -> dict[str, Any]:
-        if not self._dry:
-            return await self._delivery.fetch(outputs)
         data = self._context.data
-        await data.availability.ensure(await data.find_in(outputs), data.artifacts.epoch, waited=False)
+        if self._dry:
+            await data.availability.ensure(await data.find_in(outputs), data.artifacts.epoch, waited=False)
+        else:
+            await self._delivery.fetch(outputs)
         return outputs
 
     async def _wind_down(self, *, succeeded: bool) -> None:
@@ -248,8 +247,8 @@ class Session:
 
     async def _remove_work(self) -> None:
         """With no record, nothing could ever find these files again."""
-        folders, self._deployments.folders = self._deployments.folders, {}
-        for (_, name), folder in folders.items():
+        used, self._deployments.folders = self._deployments.folders, {}
+        for (_, name), folder in used.items():
             with suppress(StreamFlowError):
                 if filesystem := await self._deployments.filesystem(name):
                     await filesystem.remove([folder])
@@ -271,15 +270,21 @@ class Session:
             header.error = context.secrets.redact(context.first_report or repr(crash))
         jobs = [job for job in self._jobs.all.values() if job.status and job.status != "superseded"]
         outcome = {
-            "outputs": None if self._dry else outputs,
             "exit_code": exit_code,
             "seconds_saved": sum(job.result.seconds for job in jobs if job.status == "reused" and job.result),
             "reused_elsewise": self._reused_elsewise(),
             "finished_outputs": self._finished_outputs() if outputs is None else {},
             "bytes_left": context.data.bytes_held() if self._deployments.folders else {},
         }
+        nothing: dict[str, Any] = {}
+        for job in jobs:  # Their memory serves to describe the outputs, which may be as many.
+            job.result, job.inputs = None, nothing
+        outputs = None if outputs is None or self._dry else self._delivery.describe(outputs)
         context.tally.record()
-        self._recorder.put(fact("outcome", context.secrets.conceal(outcome) if self._recorder.folder else None))
+        if self._recorder.folder:
+            for piece in long_fact("outputs", context.secrets.conceal(outputs)):
+                self._recorder.put(piece)
+            self._recorder.put(fact("outcome", context.secrets.conceal(outcome)))
         self._recorder.put(fact("header", asdict(header)))
         self._recorder.close()
         summaries = [
@@ -291,6 +296,7 @@ class Session:
             name=header.name,
             status=header.status,
             outdir=header.outdir,
+            outputs=outputs,
             error=header.error,
             source=header.source,
             labels=header.labels,

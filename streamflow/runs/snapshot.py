@@ -7,11 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from streamflow.config import loading as config
+from streamflow.config.settings import Settings
 from streamflow.core.data import from_uri, to_uri
 from streamflow.core.sources import Sources
 from streamflow.cwl.identity import embedded
 from streamflow.cwl.model import Process
 from streamflow.store.format import SourceRow
+from streamflow.store.reader import Record
 
 _LARGEST = 16 * 2**20
 """A default or staged file or folder beyond this size is data, not code: it is checked like an input instead."""
@@ -68,3 +71,8 @@ def restore(rows: Sequence[SourceRow], folder: str) -> Mapping[str, str]:
             path.write_bytes(row.content)
             path.chmod(0o755 if row.kind == "program" else 0o644)
     return paths
+
+
+def settings_of(record: Record, file: str | None, sources: Sources) -> Settings:
+    """Those of the streamflow.yml that a run recorded, or of its project's folder if it had none."""
+    return config.load(file, sources) if file else config.defaults(os.path.normpath(f"{record.folder}/../../.."))

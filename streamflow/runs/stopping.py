@@ -11,13 +11,13 @@ from collections.abc import Awaitable, Sequence
 from dataclasses import replace
 
 from streamflow.core import plugins
-from streamflow.core.data import LOCAL, from_uri
+from streamflow.core.data import LOCAL
 from streamflow.core.deployment import Target
 from streamflow.core.errors import LocationError, StreamFlowError, UsageError
 from streamflow.core.tasks import settle
 from streamflow.deployment.manager import HERE
 from streamflow.engine.attempts import UNFINISHED, revived, target_of
-from streamflow.engine.execution import MORTAL_JOBS
+from streamflow.runs import folders
 from streamflow.runs.visits import Visits, chain, deploys
 from streamflow.store.format import CANCEL_REQUEST, AttemptRow
 from streamflow.store.reader import Record
@@ -94,13 +94,10 @@ async def end_leftovers(record: Record, visits: Visits) -> dict[StreamFlowError,
 
 
 async def _end_local_jobs(record: Record, visits: Visits, rows: list[AttemptRow]) -> None:
-    """By folder, because a job on this machine starts before its record is written."""
     if record.lease.host != os.uname().nodename and any(row.location == LOCAL for row in rows):
         logger.warning("Run %s may have left jobs running on %s.", record.header.name, record.lease.host)
     (here,) = await visits.locations(record, HERE, own=True)
-    for filesystem, folder in (from_uri(row.uri) for row in visits.work_folders(record)):
-        if filesystem == LOCAL:
-            await here.connector.sweep(f"{folder}/{MORTAL_JOBS}")
+    await folders.end_local_jobs(record, here)
 
 
 async def _end_attempts(record: Record, visits: Visits, target: Target, name: str, rows: list[AttemptRow]) -> None:

@@ -229,10 +229,7 @@ def _as_recorded(
 
 def _recorded_settings(record: Record, definition: Definition) -> tuple[Settings, WorkflowSettings, Sources]:
     sources = snapshot.sources_of(record.rows(SourceRow, "kind = 'config'"))
-    if definition.config is None:
-        project = os.path.dirname(os.path.dirname(os.path.dirname(record.folder)))
-        return config.defaults(project), WorkflowSettings(definition.workflow), sources
-    settings = config.load(definition.config, sources)
+    settings = snapshot.settings_of(record, definition.config, sources)
     named = (workflow for workflow in settings.workflows if workflow.name == definition.workflow)
     return settings, next(named, WorkflowSettings(definition.workflow)), sources
 

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import asyncio
-import os
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Self
 
-from streamflow.config import loading as config
 from streamflow.config.settings import Settings
 from streamflow.core import plugins
-from streamflow.core.data import LOCAL, Filesystem, to_uri
+from streamflow.core.data import LOCAL, Filesystem
 from streamflow.core.deployment import DeploymentContext, DeploymentSettings, Location, Target
 from streamflow.core.errors import LocationError
 from streamflow.core.tasks import Background
 from streamflow.deployment.local_files import LocalFilesystem
 from streamflow.deployment.manager import Deployments
 from streamflow.runs import snapshot, status
-from streamflow.store.format import FolderRow, SourceRow
+from streamflow.store.format import SourceRow
 from streamflow.store.reader import Record
 from streamflow.store.writer import Recorder
 
@@ -63,20 +61,9 @@ class Visits:
         if record not in self._settings:
             rows, file = record.rows(SourceRow, "kind = 'config'"), record.fact("definition")["config"]
             if (key := (file, *rows)) not in self._settings:
-                project = os.path.normpath(f"{record.folder}/../../..")
-                self._settings[key] = config.load(file, snapshot.sources_of(rows)) if file else config.defaults(project)
+                self._settings[key] = snapshot.settings_of(record, file, snapshot.sources_of(rows))
             self._settings[record] = self._settings[key]
         return self._settings[record]
-
-    def work_folders(self, record: Record) -> list[FolderRow]:
-        """Those that the run made, and owns all of."""
-        run_id = record.header.id
-        rows = {row.uri: row for row in record.rows(FolderRow, "purpose = 'work'") if row.uri.endswith(f"/{run_id}")}
-        # A runner may have been killed before it recorded its folder, and a project may have been moved since.
-        for workdir in (self.settings(record).local_workdir, f"{record.folder}/../../work"):
-            if os.path.isdir(folder := f"{os.path.realpath(workdir)}/{run_id}"):
-                rows.setdefault(to_uri(folder), FolderRow(to_uri(folder), LOCAL, None, "work"))
-        return list(rows.values())
 
     def deployments(self, record: Record, target: Target, *, own: bool = False) -> Deployments:
         """Through which to reach `target`. With `own`, they know which run they serve."""

@@ -31,7 +31,10 @@ CREATE TABLE folders (uri TEXT PRIMARY KEY, deployment TEXT, service TEXT, purpo
 
 
 class FactRow(NamedTuple):
-    """Something about the run as a whole: see `Header`, and `Definition` in `runs`."""
+    """Something about the run as a whole: see `Header`, and `Definition` in `runs`.
+
+    The value is JSON. That of `outputs` is cut into the rows `outputs/000000000` and on.
+    """
 
     name: str
     value: str

@@ -54,3 +54,8 @@ class Record:
     def fact(self, name: str, default: Any = None) -> Any:
         found = self.query("SELECT value FROM facts WHERE name = ?", name)
         return json.loads(found[0][0]) if found else default
+
+    def long_fact(self, name: str) -> Any:
+        pieces = self.query("SELECT value FROM facts WHERE name GLOB ? ORDER BY name", f"{name}/*")
+        # An earlier runner of the run may have left more pieces, after the end.
+        return json.JSONDecoder().raw_decode("".join(piece for (piece,) in pieces) or "null")[0]

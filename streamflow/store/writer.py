@@ -9,10 +9,10 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import asdict, replace
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from streamflow.core.errors import StreamFlowError, UsageError
@@ -23,10 +23,18 @@ logger = logging.getLogger("streamflow")
 
 _COMMIT_SECONDS = 0.1
 _MAX_PARAMETERS = 999
+_WORDS_PER_PIECE = 512
 
 
 def fact(name: str, value: Any) -> FactRow:
     return FactRow(name, json.dumps(value))
+
+
+def long_fact(name: str, value: Any) -> Iterator[FactRow]:
+    """A fact in pieces, for one so long that each copy of its text would count. `Record.long_fact` joins them."""
+    words = json.JSONEncoder(separators=(",", ":")).iterencode(value)
+    for number, piece in enumerate(iter(lambda: "".join(islice(words, _WORDS_PER_PIECE)), "")):
+        yield FactRow(f"{name}/{number:09}", piece)
 
 
 def make_private_folder(path: str) -> None:
@@ -45,7 +53,7 @@ class Recorder:
         """Insert or replace a row, soon."""
 
     async def flush(self) -> None:
-        """Wait until all that was put is on disk."""
+        """Wait until all that was put is on disk, if the record has been started."""
 
     def create(self, header: Header, rows: Iterable[Row]) -> None:
         """Begin the record of a new run."""
@@ -105,6 +113,8 @@ class DatabaseRecorder(Recorder):
         self._pending.append(row)
 
     async def flush(self) -> None:
+        if not self._thread:
+            return
         done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._pending.append(done)
         self._wake.set()

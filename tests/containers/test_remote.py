@@ -58,6 +58,20 @@ def test_docker_over_ssh(project, docker_host, docker_service):
     running.finish(code=None)
 
 
+def test_resume_spares_a_remote_job_whose_engine_is_also_this_machines(project, docker_host, docker_service):
+    project.env |= docker_service.env
+    sections = bound(docker_host.deployment() | {"workdir": str(docker_host.shared)})
+    project.configure(tool("until [ -e /tmp/gate ]; do sleep 0.1; done; hostname"), **sections)
+    running = project.start("run", "streamflow.yml")
+    container = wait_until(lambda: docker_service.call("docker", "ps", "--quiet")).strip()
+    running.signal(signal.SIGKILL)
+    running.finish(code=None)
+    resumed = project.start("resume", "last")
+    wait_until(lambda: "1 running" in resumed.stderr.read_text() or resumed.process.poll() is not None)
+    docker_service.call("docker", "exec", container, "touch", "/tmp/gate", check=False)
+    assert resumed.finish().text("out") == f"{container}\n"
+
+
 def test_a_docker_deployment_wraps_ssh(project, docker_host):
     container = {"type": "docker", "wraps": "host", "config": {"image": images.BUSYBOX}}
     sections = bound(container, deployments={"host": docker_host.deployment()})

@@ -58,12 +58,16 @@ def test_what_a_tool_leaves_running_may_finish_but_not_stay(project):
     assert tree.alive == []
 
 
-def test_resume_ends_the_orphans_of_a_killed_runner(project):
+@pytest.mark.parametrize("workdir", [{}, {"workdir": "scratch"}])
+def test_resume_ends_the_orphans_of_a_killed_runner(project, workdir):
     tree = Tree(project)
-    project.configure(tool(f"[ ! -e {project / 'pids'} ] || exit 0; {tree.script}wait"))
+    project.configure(
+        tool(f"[ ! -e {project / 'pids'} ] || exit 0; {tree.script}wait"),
+        bindings=[{"step": "/", "target": {"deployment": "here"}}],
+        deployments={"here": {"type": "local", **workdir}},
+    )
     runner = project.start("run")
     wait_until(lambda: len(tree.pids) == 4)
-    wait_until(lambda: "running" in project.streamflow("status", "last").stdout)
     runner.signal(signal.SIGKILL)
     runner.finish(code=None)
     assert len(tree.alive) == 4

@@ -126,7 +126,7 @@ class Docker(Runtime):
                 else (program, "run", "--rm")
             ),
             *run_flags(options),
-            f"--label={_JOB_LABEL}={self.context.run_id}",
+            f"--label={self._label}",
             *(mount.flag() for mount in mounts),
             *(f"--env={key}" if key in hidden else f"--env={key}={value}" for key, value in command.env.items()),
             *("--", image, *command.argv),
@@ -141,8 +141,13 @@ class Docker(Runtime):
             exit_meanings=meanings | memory_meanings(options),
         )
 
+    @property
+    def _label(self) -> str:
+        """One engine may also serve jobs that came by SSH or a queue, which a resume adopts and must not sweep."""
+        return f"{_JOB_LABEL}={self.context.run_id}{'' if self.location.connector.outlives_runner else '-local'}"
+
     async def sweep(self) -> None:
-        program, ours = quote(*self.client.argv), quote(f"label={_JOB_LABEL}={self.context.run_id}")
+        program, ours = quote(*self.client.argv), quote(f"label={self._label}")
         await self.client.script(
             f"left=$({program} ps --all --quiet --filter {ours}) || exit\n"
             f'[ -z "$left" ] || {program} rm --force --volumes $left || :'

@@ -44,7 +44,7 @@ class Containers:
         return await self._once(key, lambda: self._prepare(location, image, choice))
 
     async def sweep(self, location: Location) -> None:
-        """Remove the containers of this run's jobs, which a runner that died has left."""
+        """Remove the containers of this run's jobs there, which a runner that died has left."""
         for kind in (Docker, Podman):
             with suppress(ClientError):
                 await (await kind.find(location, {}, self._context)).sweep()
