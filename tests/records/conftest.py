@@ -1,7 +1,6 @@
 import pytest
 
 from tests.records.support import Switches
-from tests.services import require, sshd
 
 
 @pytest.fixture
@@ -10,10 +9,3 @@ def switches(tmp_path):
     yield switches
     for hold in switches.folder.glob("hold-*"):
         hold.unlink()
-
-
-@pytest.fixture
-def host(tmp_path):
-    require(*sshd.PROGRAMS)
-    with sshd.Sshd(tmp_path / "host") as host:
-        yield host

@@ -6,26 +6,10 @@ import time
 
 import pytest
 
-from tests.services import require
-from tests.services.sshd import PROGRAMS, Sshd
 from tests.support.project import wait_until
 from tests.support.workflows import checkpoints, file, rollback, step, workflow
 
 SMALL = {"ResourceRequirement": {"coresMin": 0.1, "ramMin": 8}}
-
-
-@pytest.fixture
-def host(tmp_path, lab):
-    require(*PROGRAMS)
-    started = []
-
-    def start(name="a", **options):
-        started.append(Sshd(tmp_path / name, shared=lab.folder, **options).start())
-        return started[-1]
-
-    yield start
-    for each in started:
-        each.close()
 
 
 def chain(lab, *scripts):
@@ -66,8 +50,10 @@ def copies(project):
     ],
     ids=["intact", "wiped, three steps deep", "wiped, with checkpoints"],
 )
-def test_a_restart(project, lab, host, wipe, sections, executions):
-    configure(project, chain(lab, "", "", "", "gate last"), {"a": (a := host())}, **rollback(max_retries=1), **sections)
+def test_a_restart(project, lab, start_host, wipe, sections, executions):
+    configure(
+        project, chain(lab, "", "", "", "gate last"), {"a": (a := start_host())}, **rollback(max_retries=1), **sections
+    )
     running = project.start("run")
     lab.wait_at("last")
     wait_until(lambda: not sections or len(copies(project)) == 3)
@@ -77,8 +63,8 @@ def test_a_restart(project, lab, host, wipe, sections, executions):
     assert lab.executions == executions
 
 
-def test_a_restart_with_no_failure_manager_fails_and_resume_redoes_what_was_lost(project, lab, host):
-    configure(project, chain(lab, "", "", "gate last"), {"a": (a := host())}, {"/s1": "a", "/s2": "a"})
+def test_a_restart_with_no_failure_manager_fails_and_resume_redoes_what_was_lost(project, lab, start_host):
+    configure(project, chain(lab, "", "", "gate last"), {"a": (a := start_host())}, {"/s1": "a", "/s2": "a"})
     running = project.start("run")
     lab.wait_at("last")
     a.restart(wipe=True)
@@ -96,18 +82,18 @@ def scatter(lab, second):
     return workflow({"ns": "int[]"}, steps, out="second/out")
 
 
-def test_losing_one_element_does_not_redo_its_siblings(project, lab, host):
+def test_losing_one_element_does_not_redo_its_siblings(project, lab, start_host):
     process = scatter(lab, 'if [ "$1" = 1 ] && once x; then rm "$(readlink "$2")"; exit 1; fi')
-    configure(project, process, {"a": host()}, inputs={"ns": [0, 1, 2]}, **rollback(max_retries=1))
+    configure(project, process, {"a": start_host()}, inputs={"ns": [0, 1, 2]}, **rollback(max_retries=1))
     assert project.streamflow("run").text("out") == ["0\n", "1\n", "2\n"]
     assert {name for name, count in lab.executions.items() if count > 1} == {"first 1", "second 1"}
 
 
-def test_many_consumers_cost_their_producer_one_retry(project, lab, host):
+def test_many_consumers_cost_their_producer_one_retry(project, lab, start_host):
     use = lab.tool("use", 'gate "$1"; cat "$2"', {"n": "int", "f": "File"}, requirements=SMALL)
     steps = {"make": step(lab.tool("make", "echo made")), "use": step(use, "n", n="ns", f="make/out")}
     process = workflow({"ns": "int[]"}, steps, out="use/out")
-    configure(project, process, {"a": (a := host())}, inputs={"ns": list(range(6))}, **rollback(max_retries=1))
+    configure(project, process, {"a": (a := start_host())}, inputs={"ns": list(range(6))}, **rollback(max_retries=1))
     running = project.start("run")
     for n in range(6):
         lab.wait_at(n)
@@ -117,8 +103,8 @@ def test_many_consumers_cost_their_producer_one_retry(project, lab, host):
     assert lab.executions == {"make": 2, "use": 12}
 
 
-def test_two_hosts_lost_at_once(project, lab, host):
-    hosts = {"a": host("a"), "b": host("b")}
+def test_two_hosts_lost_at_once(project, lab, start_host):
+    hosts = {"a": start_host("a"), "b": start_host("b")}
     process = chain(lab, "", "", "", "gate last")
     configure(project, process, hosts, {"/s1": "a", "/s2": "b", "/s3": "a"}, **rollback(max_retries=1))
     running = project.start("run")
@@ -132,9 +118,9 @@ def test_two_hosts_lost_at_once(project, lab, host):
     assert lab.executions == {"s0": 1, "s1": 2, "s2": 2, "s3": 2}
 
 
-def test_a_loss_during_recovery(project, lab, host):
+def test_a_loss_during_recovery(project, lab, start_host):
     process = chain(lab, "", "once first || gate again", "gate last")
-    configure(project, process, {"a": (a := host())}, **rollback(max_retries=2))
+    configure(project, process, {"a": (a := start_host())}, **rollback(max_retries=2))
     running = project.start("run")
     for gate in ("last", "again"):
         lab.wait_at(gate)
@@ -144,10 +130,15 @@ def test_a_loss_during_recovery(project, lab, host):
     assert lab.executions == {"s0": 3, "s1": 3, "s2": 2}
 
 
-def test_a_final_output_lost_before_delivery_is_made_again(project, lab, host):
+def test_a_final_output_lost_before_delivery_is_made_again(project, lab, start_host):
     steps = {"far": step(lab.tool("far", "echo far")), "near": step(lab.tool("near", "gate near"))}
     configure(
-        project, workflow({}, steps, out="far/out"), {"a": (a := host())}, {"/far": "a"}, {}, **rollback(max_retries=1)
+        project,
+        workflow({}, steps, out="far/out"),
+        {"a": (a := start_host())},
+        {"/far": "a"},
+        {},
+        **rollback(max_retries=1),
     )
     running = project.start("run")
     lab.wait_at("near")
@@ -158,9 +149,9 @@ def test_a_final_output_lost_before_delivery_is_made_again(project, lab, host):
     assert lab.executions == {"far": 2, "near": 1}
 
 
-def test_a_host_that_is_back_within_the_delay_loses_nothing(project, lab, host):
+def test_a_host_that_is_back_within_the_delay_loses_nothing(project, lab, start_host):
     sections = rollback(max_retries=1, retry_delay=6)
-    configure(project, chain(lab, "", "gate last"), {"a": (a := host())}, ssh={"reconnectTimeout": 1}, **sections)
+    configure(project, chain(lab, "", "gate last"), {"a": (a := start_host())}, ssh={"reconnectTimeout": 1}, **sections)
     running = project.start("run")
     lab.wait_at("last")
     a.stop()
@@ -171,8 +162,8 @@ def test_a_host_that_is_back_within_the_delay_loses_nothing(project, lab, host):
     assert lab.executions == {"s0": 1, "s1": 2}
 
 
-def test_retries_go_to_another_target_and_the_host_is_used_again_when_it_is_back(project, lab, host):
-    hosts = {"a": host("a"), "b": host("b")}
+def test_retries_go_to_another_target_and_the_host_is_used_again_when_it_is_back(project, lab, start_host):
+    hosts = {"a": start_host("a"), "b": start_host("b")}
     process = chain(lab, "", "gate one", "")
     bindings = {"/": "a b", "/s2": "a"}
     configure(project, process, hosts, bindings, ssh={"reconnectTimeout": 1}, **rollback(max_retries=1))
@@ -187,9 +178,13 @@ def test_retries_go_to_another_target_and_the_host_is_used_again_when_it_is_back
     assert places == {"/s0": ["a", "b"], "/s1": ["a", "b"], "/s2": ["a"]}
 
 
-def test_a_dead_host_does_not_burn_the_budget(project, lab, host):
+def test_a_dead_host_does_not_burn_the_budget(project, lab, start_host):
     configure(
-        project, chain(lab, "gate one"), {"a": (a := host())}, ssh={"reconnectTimeout": 1}, **rollback(max_retries=1)
+        project,
+        chain(lab, "gate one"),
+        {"a": (a := start_host())},
+        ssh={"reconnectTimeout": 1},
+        **rollback(max_retries=1),
     )
     running = project.start("run")
     lab.wait_at("one")
@@ -202,8 +197,8 @@ def test_a_dead_host_does_not_burn_the_budget(project, lab, host):
     assert lab.executions == {"s0": 2}
 
 
-def test_a_job_that_outlasts_an_outage_is_adopted_not_doubled(project, lab, host):
-    a = host(relayed=True)
+def test_a_job_that_outlasts_an_outage_is_adopted_not_doubled(project, lab, start_host):
+    a = start_host(relayed=True)
     configure(project, chain(lab, "gate one"), {"a": a}, ssh={"reconnectTimeout": 1}, **rollback(max_retries=1))
     running = project.start("run")
     lab.wait_at("one")
@@ -217,8 +212,8 @@ def test_a_job_that_outlasts_an_outage_is_adopted_not_doubled(project, lab, host
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGHUP])
-def test_resume_adopts_jobs_that_are_running_or_have_finished(project, lab, host, number):
-    configure(project, scatter(lab, 'gate "$1"; touch "$LAB/done-$1"'), {"a": host()}, inputs={"ns": [0, 1]})
+def test_resume_adopts_jobs_that_are_running_or_have_finished(project, lab, start_host, number):
+    configure(project, scatter(lab, 'gate "$1"; touch "$LAB/done-$1"'), {"a": start_host()}, inputs={"ns": [0, 1]})
     running = project.start("run")
     lab.wait_at(0), lab.wait_at(1)
     running.signal(number)
@@ -232,24 +227,24 @@ def test_resume_adopts_jobs_that_are_running_or_have_finished(project, lab, host
     assert set(lab.executions.values()) == {1}
 
 
-def test_a_full_disk_during_an_upload_never_gives_a_short_file(project, lab, host):
+def test_a_full_disk_during_an_upload_never_gives_a_short_file(project, lab, start_host):
     big = project.write("big", os.urandom(6 * 2**20))
-    configure(project, chain(lab, ""), {"a": host(disk=4)}, inputs={"data": file(big)}, **rollback(max_retries=1))
+    configure(project, chain(lab, ""), {"a": start_host(disk=4)}, inputs={"data": file(big)}, **rollback(max_retries=1))
     assert "No space left" in project.streamflow("run", code=1).stderr
     assert lab.executions == {}
     assert not (project / "out.txt").exists()
 
 
-def test_an_unreachable_host_leaves_an_earlier_result_alone(project, lab, host):
-    configure(project, chain(lab, "", ""), {"a": (a := host())}, {"/s0": "a"}, ssh={"retries": 1})
+def test_an_unreachable_host_leaves_an_earlier_result_alone(project, lab, start_host):
+    configure(project, chain(lab, "", ""), {"a": (a := start_host())}, {"/s0": "a"}, ssh={"retries": 1})
     project.streamflow("run")
     a.stop()
     assert a.address in project.streamflow("run", code=6).stderr
     assert ((project / "out.txt").read_text(), lab.executions) == ("data\ns0\ns1\n", {"s0": 1, "s1": 1})
 
 
-def test_sshd_killed_during_an_upload(project, lab, host):
-    a = host(relayed=True)
+def test_sshd_killed_during_an_upload(project, lab, start_host):
+    a = start_host(relayed=True)
     data = file(project.write("big", os.urandom(2**23)))
     process = workflow(
         {"data": "File"}, {"s": step(lab.tool("s", 'wc -c < "$1"', {"f": "File"}), f="data")}, out="s/out"
@@ -262,16 +257,18 @@ def test_sshd_killed_during_an_upload(project, lab, host):
     assert (running.finish().text("out").strip(), lab.executions) == (str(2**23), {"s": 1})
 
 
-def test_a_job_that_fills_the_work_folder_does_not_doom_its_retry_or_its_sibling(project, lab, host):
+def test_a_job_that_fills_the_work_folder_does_not_doom_its_retry_or_its_sibling(project, lab, start_host):
     script = 'if once fill; then cat /dev/zero > filler; fi; head -c 1000000 /dev/zero; echo "$1"'
     tool = lab.tool("work $1", script, {"n": "int"}, requirements={"ResourceRequirement": {"coresMin": 0.1}})
     process = workflow({"ns": "int[]"}, {"work": step(tool, "n", n="ns")}, out="work/out")
-    configure(project, process, {"a": host(disk=8)}, inputs={"ns": [0, 1]}, **rollback(max_retries=2, retry_delay=1))
+    configure(
+        project, process, {"a": start_host(disk=8)}, inputs={"ns": [0, 1]}, **rollback(max_retries=2, retry_delay=1)
+    )
     assert [text[-2:] for text in project.streamflow("run").text("out")] == ["0\n", "1\n"]
 
 
-def test_a_fork_uses_data_left_on_a_host_and_moves_none_of_it(project, lab, host):
-    a = host(relayed=True)
+def test_a_fork_uses_data_left_on_a_host_and_moves_none_of_it(project, lab, start_host):
+    a = start_host(relayed=True)
     load = lab.tool("load", 'cat "$1"', {"f": "File"})
     pick = lab.tool("pick", 'cat "$2" "$3" | wc -c; echo "$1"', {"n": "int", "f": "File", "g": "File"})
     steps = {"load": step(load, f="data"), "pick": step(pick, n="n", f="load/out", g="data")}
@@ -291,8 +288,8 @@ def test_a_fork_uses_data_left_on_a_host_and_moves_none_of_it(project, lab, host
     assert lab.take() == {"load": 1, "pick": 1}
 
 
-def test_a_script_on_a_hosts_path_counts_in_a_fork(project, lab, host):
-    a = host()
+def test_a_script_on_a_hosts_path_counts_in_a_fork(project, lab, start_host):
+    a = start_host()
     a.run("printf '#!/bin/sh\\necho one\\n' > mine; chmod +x mine")
     configure(project, lab.tool("", "") | {"baseCommand": f"{a.home}/mine"}, {"a": a}, inputs={})
     project.streamflow("run")
