@@ -44,6 +44,9 @@ def printable(text: str) -> str:
 
 
 def guarded(command: Callable[[list[str]], int], argv: list[str] | None) -> int:
+    if argv is None and sys.getfilesystemencoding() != "utf-8":
+        # A name or an argument must be the same bytes on every machine, and only a fresh Python can change encoding.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     # A run makes many objects that live long and few cycles, so the collector's usual pace is all waste.
     gc.set_threshold(100_000, 10, 100)
     logger.handlers[:], logger.propagate = [handler], False

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.ssh.support import Gate, file, on, output, rarely, run, scatter, tool
+from tests.ssh.support import EVERYTHING, Gate, file, on, output, rarely, run, scatter, tool
 from tests.support.project import wait_until
 
 TREE = "setsid sleep 901 & setsid env -i sleep 902 & (trap '' TERM; sleep 903) & sleep 904"
@@ -207,6 +207,14 @@ def test_any_name_or_text_crosses_to_any_kind_of_host(project, tmp_path, start_h
     assert os.access(copy / "program", os.X_OK)
     assert not (project / "data/-rf/more").exists()
     assert host.run("find . -name pwned") == ""
+
+
+@pytest.mark.parametrize("bindings", [[], EVERYTHING], ids=["here", "on a host"])
+def test_text_is_utf8_whatever_the_runners_locale(project, host, bindings):
+    project.env |= {"LC_ALL": "C", "PYTHONUTF8": "0"}
+    process = tool('cat "$1"; echo "${1##*/} $2"', {"data": "File", "text": "string"})
+    on(project, host.deployment(), process, {"data": file(project.write("é.txt", "")), "text": "日本"}, bindings)
+    assert run(project).text("out") == "é.txt 日本\n"
 
 
 @pytest.mark.parametrize("code", [0, 1])
