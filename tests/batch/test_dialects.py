@@ -277,6 +277,7 @@ def test_replies_to_a_submission(dialect, reply, expected):
     ("dialect", "sample"),
     [
         (Slurm(), f"#SBATCH -c 2 --mem=1G -t 1-0\n7_1|RUNNING|0:9|None|p|{FOLDER}\n8|FAILED|768|None|p|{FOLDER}\n"),
+        (Slurm(), "MaxArraySize = 9\n7;far\nslurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 1 DUE TO TIME LIMIT ***"),
         (PBS(), "#PBS -l select=1:mem=1gb,walltime=1:0\n" + qstat("7[1].s", "F", "Exit_status = 271")),
         (Flux(), f"# flux: -n2 -t 1.5h\nƒ2|FAILED|-9|oom|x|{FOLDER}\nƒ3|RUN||||{FOLDER}\n"),
     ],
@@ -292,5 +293,7 @@ def test_damaged_text_never_breaks_a_parser(dialect, sample):
         damaged = "".join(text)
         assert all(entry.state in get_args(State) for entry in dialect.entries(damaged))
         dialect.accepted(damaged)
+        dialect.rejection(damaged)
         dialect.diagnose(damaged)
+        type(dialect)().learn(damaged)
         assert command(dialect, {"maxMemory": "9G", "maxTime": "9-0"}, damaged, exhausted=["memory", "time"])
