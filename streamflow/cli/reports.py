@@ -115,7 +115,7 @@ def prov(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     from streamflow.runs import snapshot
 
     def documents(record: Record) -> Sources:
-        return snapshot.sources_of(record.rows(SourceRow, "kind != 'config'"))
+        return snapshot.sources_of(record, record.rows(SourceRow, "kind != 'config'"))
 
     with _writing(arguments.outdir, arguments.name or f"{_stem(records)}.crate.zip") as path:
         crate.write(path, records, documents, arguments.add_file, arguments.add_property)

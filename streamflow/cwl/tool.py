@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import posixpath
+import re
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -22,6 +23,8 @@ from streamflow.cwl.staging import InputIndex
 from streamflow.cwl.workdir import WorkDir, protect_sources
 
 _DEFAULT_FOLDER_SIZE = 1024
+
+_SCRIPT = re.compile(r"/[^$\0]+\.(sh|bash|py|r|rmd|pl|rb|jl|js|m|lua|tcl|awk|jar)", re.IGNORECASE)
 
 
 def _setting(process: Process, scope: Scope, requirement: str, name: str, kind: str) -> Any:
@@ -89,6 +92,13 @@ def _image(process: Process) -> Image | None:
     )
 
 
+def _programs(process: CommandLineTool) -> tuple[str, ...]:
+    """What `baseCommand` names, and the scripts that it is given by their full paths: `python /lab/fit.py`."""
+    words = [*process.base_command[1:], *(a.get("valueFrom") if isinstance(a, dict) else a for a in process.arguments)]
+    scripts = (word for word in words if isinstance(word, str) and _SCRIPT.fullmatch(word))
+    return (process.base_command[0], *scripts) if process.base_command else ()
+
+
 class Tool:
     """A CommandLineTool, compiled once for all its jobs."""
 
@@ -97,7 +107,7 @@ class Tool:
         self.signature = Signature(process)
         self.image = _image(process)
         self.updates_in_place = bool((process.requirement("InplaceUpdateRequirement") or {}).get("inplaceUpdate"))
-        self.program = process.base_command[0] if process.base_command else None
+        self.programs = _programs(process)
         self.index = InputIndex()
         self._expressions = self.signature.expressions
         self._command_line = CommandLine(process)

@@ -26,6 +26,13 @@ SMALL_COUNT = 32
 NEVER = threading.Event()
 _THREADS = ThreadPoolExecutor(64)
 """The loop's own pool is so small that a few long copies would hold up the ending of jobs."""
+STATE = ".streamflow"
+_own_folders: set[str] = set()
+
+
+def pass_over(folder: str) -> None:
+    """The runner's own records and work are no part of a Directory that holds them, such as the project's folder."""
+    _own_folders.add(os.path.realpath(folder))
 
 
 async def in_thread(work: Callable[[threading.Event], T]) -> T:
@@ -116,7 +123,10 @@ def describe(path: str, hashed: bool, stop: threading.Event, above: tuple[tuple[
     if identity in above:
         raise TransferError(f"{path} is a link to a folder that contains it")
     above = (*above, identity)
-    children = {name: node for name in os.listdir(path) if (node := describe(f"{path}/{name}", hashed, stop, above))}
+    names = os.listdir(path)
+    if STATE in names and os.path.realpath(f"{path}/{STATE}") in _own_folders:
+        names.remove(STATE)
+    children = {name: node for name in names if (node := describe(f"{path}/{name}", hashed, stop, above))}
     size = sum(child.size for child in children.values())
     return Node(size, None, False, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, children)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import os
 from collections.abc import Mapping, Sequence
 
 from streamflow.core import plugins
@@ -12,7 +13,7 @@ from streamflow.core.deployment import Connector, DeploymentContext, DeploymentS
 from streamflow.core.errors import ConfigError, StreamFlowError
 from streamflow.core.tasks import Background, settle
 from streamflow.deployment.local import LocalConnector
-from streamflow.deployment.local_files import LocalFilesystem
+from streamflow.deployment.local_files import LocalFilesystem, pass_over
 from streamflow.store.format import FolderRow
 from streamflow.store.writer import Recorder
 
@@ -28,6 +29,7 @@ class Deployments:
         self.settings = {LOCAL: DeploymentSettings(LOCAL, "local"), **settings}
         self.context = context
         self.local = LocalFilesystem()
+        pass_over(os.path.dirname(context.local_workdir))
         self.folders: dict[tuple[Target, str], str] = {}
         """This run's work folder for each target and filesystem that it has used."""
         self._recorder = recorder

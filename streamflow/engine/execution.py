@@ -46,6 +46,8 @@ class Finished:
     made: Mapping[str, Node]
     seconds: float
     program: Program | None = None
+    staged: Sequence[Staged] = ()
+    """What the tool's own listing put in its folder, with locations as sources."""
 
 
 @dataclass(slots=True)
@@ -168,8 +170,8 @@ class Executor:
             attempt.command = await engine.wrap(attempt)
             prepared.detail["cleanup"] = list(attempt.command.cleanup)
             prepared.detail["meanings"] = list(attempt.command.exit_meanings.items())
-        elif tool.program and context.recorder.folder:
-            found = await context.programs.find(location, tool.program, attempt.command.env.get("PATH"))
+        elif tool.programs and context.recorder.folder:
+            found = await context.programs.find(location, tool.programs, attempt.command.env.get("PATH"))
             prepared.program = found and found[1]
             if location.connector.outlives_runner:
                 prepared.detail["program"] = prepared.program
@@ -243,7 +245,7 @@ class Executor:
             if outcome.exit_code in attempt.command.exit_meanings:
                 error.message = describe_exit(outcome, attempt.command)
             raise
-        return Finished(outputs, produced.made, log.seconds, prepared.program)
+        return Finished(outputs, produced.made, log.seconds, prepared.program, prepared.invocation.command.staging)
 
     async def _note_updates(self, prepared: _Prepared) -> None:
         """Inputs that the tool was allowed to change in place are, from now on, what it left."""

@@ -54,6 +54,8 @@ class Body:
     environment: str
     by_location: bool
     """Its results depend on where its input files are, and not only on what they hold."""
+    files: frozenset[str]
+    """The locations of the files whose content is part of it."""
 
 
 class Identity:
@@ -117,7 +119,7 @@ class Identity:
         if node not in self._bodies:
             described = describe(node.process)
             try:
-                await self._data.find_in(described)
+                files = await self._data.find_in(described)
             except InputError as error:
                 raise InputError(error.message, node.process.source) from error
             parts = {name: digest_of(canonical_json(self.by_content(part))) for name, part in described.items()}
@@ -128,6 +130,7 @@ class Identity:
                 digest_of(canonical_json([node.path, own])),
                 digest_of(canonical_json(environment)) if environment else "",
                 _depends_on_location(node, described),
+                frozenset(file.location for file in files),
             )
         return self._bodies[node]
 

@@ -88,7 +88,7 @@ class Jobs:
             self._context.recorder.put(self.step_row(node, body.parts))
         return self._steps[node]
 
-    def step_row(self, node: Node, parts: Mapping[str, str] | None) -> StepRow:
+    def step_row(self, node: Node, parts: Mapping[str, str] | None = None) -> StepRow:
         position, needs = self._needs[node.path]
         return StepRow(node.path, position, json.dumps(parts), json.dumps(needs))
 
@@ -240,6 +240,10 @@ class Jobs:
             else:
                 foreign.append(location)
         borrowed = self._pass_through.trace(await context.data.find(foreign), job.inputs) if foreign else None
+        # A file that only an expression names is in neither the body nor the inputs, and yet the result rests on it.
+        if staged := [e.source for e in finished.staged if e.kind in ("link", "copy") and e.source not in body.files]:
+            external = [artifact for artifact in await context.data.find(staged) if not artifact.producer]
+            borrowed = self._pass_through.strangers(external, job.inputs) | (borrowed or {}) or None
         reuse = "always"
         if isinstance(tool, Tool):
             reuse = "never" if tool.updates_in_place else "always" if tool.reusable(job.inputs) else "resume"

@@ -13,18 +13,19 @@ from streamflow.deployment.manager import Deployments
 from streamflow.engine.plan import Node
 
 Program = tuple[str | None, ...]
-"""Deployment, service, location, PATH (if the job sets one) and digest."""
+"""Deployment, service, location, PATH (if the job sets one) and the digests of program and scripts as one text."""
+Found = tuple[list[str], Program]
 
 
 class Programs:
     def __init__(self, deployments: Deployments, background: Background) -> None:
         self._deployments = deployments
         self._background = background
-        self._found: dict[tuple[Location, str, str | None], asyncio.Task[tuple[str, Program] | None]] = {}
+        self._found: dict[tuple[Location, tuple[str, ...], str | None], asyncio.Task[Found | None]] = {}
 
-    async def find(self, location: Location, name: str, search_path: str | None) -> tuple[str, Program] | None:
-        """The program's path and description. It is hashed once for each location."""
-        key = (location, name, search_path)
+    async def find(self, location: Location, names: tuple[str, ...], search_path: str | None) -> Found | None:
+        """The paths of the program and its scripts, and their description. They are hashed once for each location."""
+        key = (location, names, search_path)
         if key not in self._found:
             self._found[key] = self._background.start(self._find(*key))
         task = self._found[key]
@@ -34,24 +35,27 @@ class Programs:
             self._found.pop(key, None)
             raise
 
-    async def _find(self, location: Location, name: str, search_path: str | None) -> tuple[str, Program] | None:
-        path = await location.connector.find_program(location, name, {"PATH": search_path} if search_path else {})
+    async def _find(self, location: Location, names: tuple[str, ...], search_path: str | None) -> Found | None:
+        path = await location.connector.find_program(location, names[0], {"PATH": search_path} if search_path else {})
+        if not path:
+            return None
+        paths = [path, *names[1:]]
         try:
-            node = (await location.filesystem.scan([path], hashed=True))[0] if path else None
+            nodes = await location.filesystem.scan(paths, hashed=True)
         except TransferError:  # A program may be executable and yet unreadable.
             return None
-        if not (path and node):
-            return None
-        return path, (location.connector.settings.name, location.service, location.name, search_path, node.digest())
+        digests = " ".join(node.digest() if node else "-" for node in nodes)
+        return paths, (location.connector.settings.name, location.service, location.name, search_path, digests)
 
     async def changed(self, node: Node, recorded: Sequence[str | None]) -> str | None:
-        """The program's path, if the place where a job once ran now has another file there."""
-        deployment, service, name, search_path, digest = recorded
-        if deployment not in self._deployments.settings or not (isinstance(node.tool, Tool) and node.tool.program):
+        """A program's path, if the place where a job once ran now has another file there."""
+        deployment, service, name, search_path, digests = recorded
+        if deployment not in self._deployments.settings or not (isinstance(node.tool, Tool) and node.tool.programs):
             return None
         if not any(target.deployment == deployment for target in node.binding.targets):
             return None  # The step has been bound elsewhere, perhaps because that host is gone.
         for location in await self._deployments.locations(Target(str(deployment), service)):
-            if location.name == name and (found := await self.find(location, node.tool.program, search_path)):
-                return found[0] if found[1][-1] != digest else None
+            if location.name == name and (found := await self.find(location, node.tool.programs, search_path)):
+                versions = zip(found[0], str(found[1][-1]).split(), str(digests).split(), strict=False)
+                return next((path for path, now, then in versions if now != then), None)
         return None

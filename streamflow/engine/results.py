@@ -20,7 +20,7 @@ class Result:
     made: Sequence[Artifact]
     borrowed: Borrowed | None
     """The files that only passed through, by location: the port, the position among its files, and the path on from
-    there. For one that came from no input: None, its digest and no path."""
+    there. For one that came from no input, or that an expression staged: None, its digest and no path."""
     origin: str
     seconds: float
     environment: str
@@ -79,6 +79,10 @@ class PassThrough:
                     break
                 outer = outer.rpartition("/")[0]
         return borrowed
+
+    def strangers(self, artifacts: Sequence[Artifact], inputs: Mapping[str, Any]) -> Borrowed:
+        """Those that came from no input."""
+        return {place: way for place, way in (self.trace(artifacts, inputs) or {}).items() if way[0] is None}
 
     def fit(self, result: Result, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """The outputs as they are for these inputs, which have the same content as the job's but may lie elsewhere."""

@@ -86,7 +86,7 @@ class Reuse:
             return self._edited(job, body) or "its environment changed"
         if result["program"] and (program := await self._programs.changed(job.node, result["program"])):
             return f"the program {program} changed"
-        return None if await self._borrowed_files_remain(result) else "a file that it passes on changed"
+        return None if await self._borrowed_files_remain(result) else "a file that it stages or passes on changed"
 
     async def _borrowed_files_remain(self, result: dict[str, Any]) -> bool:
         digests = {place: digest for place, (port, digest, _) in (result["borrowed"] or {}).items() if port is None}

@@ -57,7 +57,7 @@ class Provenance:
 
     def __init__(self, archive: Archive, record: Record, folder: str, sources: Sources) -> None:
         self._archive, self._record, self._folder = archive, record, folder
-        self._definition = definition = record.fact("definition")
+        self._definition = definition = record.definition()
         self._process = loading.load(definition["reference"], sources, definition["requirements"])
         self._hidden = list(_secret_defaults(self._process))
         secrets = self._recall_secrets()

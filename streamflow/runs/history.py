@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from functools import partial
 
 from streamflow.data.artifacts import Replica
 from streamflow.engine.context import Context
@@ -14,24 +14,13 @@ from streamflow.store.format import AttemptRow, CopyRow, ExternalRow, FolderRow,
 from streamflow.store.reader import Record
 
 
-def _lineage(launch: Launch) -> Iterator[tuple[Record, list[str]]]:
-    """The runs to reuse from, nearest first, each with the actions that a nearer run forced.
-
-    A source that did not finish never took over all that its own source could give, so that one counts too.
-    """
-    header, forced = launch.header, list[str]()
-    while header.source and header.verb != "rerun" and launch.records:
-        if not (record := catalog.by_id(launch.records, header.source)):
-            return
-        yield record, forced
-        header, forced = record.header, forced + record.fact("definition")["forced"]
-        if header.status == "succeeded":
-            return
+def _lineage(launch: Launch) -> list[Record]:
+    return list(catalog.reusable(launch.header, partial(catalog.by_id, launch.records))) if launch.records else []
 
 
 def load_data(launch: Launch, context: Context) -> None:
     """Tell the data manager of the replicas, digests and filesystems that earlier runners knew."""
-    earlier = [record for record, _ in _lineage(launch)][::-1]
+    earlier = _lineage(launch)[::-1]
     if launch.source and not earlier:  # A rerun reuses no job, but need not hash an untouched input again.
         context.data.externals.earlier = {row.uri: row for row in launch.source.rows(ExternalRow)}
     for record in (*earlier, *filter(None, [launch.resumed])):
@@ -53,7 +42,8 @@ def load_jobs(launch: Launch) -> History:
             if attempt.number == history.attempt_counts[attempt.job]:
                 history.attempts[attempt.job] = attempt
     claimed = {row.origin for row in history.own.values()}
-    for record, forced in _lineage(launch):
+    forced: list[str] = []  # What a nearer run forced is not taken from a farther one.
+    for record in _lineage(launch):
         rows = record.rows(JobRow, "status != 'superseded'")
         history.source = {row.name: row for row in rows} | dict(history.source or {})
         steps = {row.path: json.loads(row.parts) for row in record.rows(StepRow, "parts != 'null'")}
@@ -62,4 +52,5 @@ def load_jobs(launch: Launch) -> History:
             if row.result and row.origin not in claimed and not is_beneath(forced, row.name, row.step):
                 claimed.add(row.origin)
                 history.offered.setdefault(row.key, {}).setdefault(row.name, row)
+        forced += record.definition()["forced"]
     return history

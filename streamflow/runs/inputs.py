@@ -17,12 +17,18 @@ from streamflow.runs.launch import Launch, locate_entry
 logger = logging.getLogger("streamflow")
 
 
+def _locations(value: Any) -> list[str]:
+    return [entry["location"] for entry in entries(value) if "location" in entry]
+
+
 async def bind(launch: Launch, context: Context, *, connect: bool = True) -> dict[str, Any]:
     """The workflow's inputs, complete. Without `connect`, those that are bound to a deployment are not looked at."""
     code, definition = launch.code, launch.definition
     if code.attachments and snapshot.outdated(code.attachments, code.process):
         folder = f"{await context.deployments.local_folder()}/snapshot"
         context.data.externals.restored |= snapshot.restore(code.attachments, folder)
+        for location in _locations(definition.inputs):  # What was given is data, even if a document names it too.
+            context.data.externals.restored.pop(location, None)
     values = dict(definition.inputs)
     defaults = {parameter["name"]: parameter.get("default") for parameter in code.process.inputs}
     bound = {binding.path[1:]: binding for binding in code.workflow.ports if binding.path[1:] in defaults}
@@ -35,7 +41,7 @@ async def bind(launch: Launch, context: Context, *, connect: bool = True) -> dic
         )
     try:
         wanted = {name: value for name, value in values.items() if connect or name not in bound}
-        await context.data.externals.survey(entry["location"] for entry in entries(wanted) if "location" in entry)
+        await context.data.externals.survey(_locations(wanted))
         return await signature.bind(values, context.data, discover=True, error=InputError)
     except InputError as error:
         path, port = definition.settings_file, error.port
@@ -73,11 +79,15 @@ async def _rebase(value: Any, binding: Binding, launch: Launch, context: Context
 
 async def check_unchanged(launch: Launch, context: Context, inputs: dict[str, Any]) -> None:
     """Resume and recover promise the recorded inputs, and results from two versions of a file must not meet."""
-    externals = context.data.externals
-    locations = {entry["location"] for entry in entries(inputs) if "location" in entry} - externals.restored.keys()
+    externals, record = context.data.externals, launch.resumed or launch.source
+    assert record
+    # Besides the inputs, it may have read defaults that are too large for the snapshot, and their secondary files.
+    read = (uri for (uri,) in record.query("SELECT uri FROM externals WHERE uri LIKE 'file:///%' AND digest NOTNULL"))
+    locations = {*_locations(inputs), *read} - externals.restored.keys()
+    await externals.survey(locations)
     if not (changed := sorted(await externals.changed(locations))):
         return
-    run = (launch.resumed or launch.source or launch).header.name
+    run = record.header.name
     more = f" (and {len(changed) - 1} more)" if len(changed) > 1 else ""
     message = f"the input {from_uri(changed[0])[1]}{more} has changed since run {run}"
     if launch.header.verb == "rerun" and not launch.resumed:

@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from streamflow.core.data import LOCAL, from_uri
 from streamflow.data.artifacts import load_node
 from streamflow.runs.disks import Disk
+from streamflow.store import catalog
 from streamflow.store.format import CopyRow
 from streamflow.store.reader import Record
 
@@ -33,14 +34,6 @@ def ancestors(record: Record, records: Mapping[str, Record]) -> Iterator[Record]
         yield (record := source)
 
 
-def _reusable(record: Record, records: Mapping[str, Record]) -> Iterator[Record]:
-    """Until a run has succeeded, it or its resume may yet reuse anything of these."""
-    for source in ancestors(record, records):
-        if record.header.status == "succeeded" or record.header.verb == "rerun":
-            return
-        yield (record := source)
-
-
 class Needs:
     def __init__(self, records: Mapping[str, Record], kept: Iterable[Record], doomed: Iterable[str]) -> None:
         self.whole: dict[str, Record] = {}
@@ -52,7 +45,7 @@ class Needs:
         """By filesystem, the directories whose links have to be followed."""
         keepers = {record: record for record in kept}
         for record in list(keepers):
-            for source in _reusable(record, records):
+            for source in catalog.reusable(record.header, records.get):
                 self.whole.setdefault(source.header.id, record)
                 keepers.setdefault(source, record)
         for record, reason in keepers.items():

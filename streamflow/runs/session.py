@@ -1,42 +1,35 @@
-"""Carrying out a launch: wiring the parts together, evaluating, and recording how it ended."""
+"""Carrying out a launch: wiring the parts together, evaluating, and winding down."""
 
 from __future__ import annotations
 
 import asyncio
 import logging
 import os
-import signal
-import time
-from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
-from streamflow import __version__
 from streamflow.core import plugins
-from streamflow.core.data import LOCAL, from_uri
 from streamflow.core.deployment import DeploymentContext
 from streamflow.core.errors import StreamFlowError
 from streamflow.core.tasks import Background
-from streamflow.core.values import entries
 from streamflow.cwl.model import CommandLineTool
 from streamflow.cwl.tool import Tool
 from streamflow.data.delivery import Delivery
 from streamflow.deployment.manager import HERE, Deployments
 from streamflow.engine.context import Context, EngineOptions
-from streamflow.engine.dispatch import setting_of
 from streamflow.engine.evaluation import Evaluator
 from streamflow.engine.jobs import Jobs
 from streamflow.engine.plan import dependencies
 from streamflow.engine.tally import Tally
 from streamflow.recovery.checkpoint_manager import DummyCheckpointManager
 from streamflow.recovery.failure_manager import DummyFailureManager
-from streamflow.runs import folders, history, inputs, snapshot
+from streamflow.runs import folders, history, inputs, opening
+from streamflow.runs.closing import Closing
 from streamflow.runs.control import Control, Progress
 from streamflow.runs.launch import Launch
-from streamflow.runs.outcome import JobSummary, Run, StepSummary
-from streamflow.store.format import Row
-from streamflow.store.writer import DatabaseRecorder, Recorder, fact, long_fact
+from streamflow.runs.outcome import Run
+from streamflow.store.writer import DatabaseRecorder, Recorder, fact
 
 logger = logging.getLogger("streamflow")
 
@@ -116,7 +109,9 @@ class Session:
                     error = None
                 await self._wind_down(succeeded=outputs is not None)
                 await self._watcher.cancel()
-            run = self._conclude(outputs, error)
+            closing = Closing(self._launch.header, context, self._jobs, control)
+            run = closing.conclude(outputs, error, self._evaluator.finished_outputs, self._delivery)
+            run.record = self._recorder.folder if self._begun else None
         finally:
             logger.removeFilter(context.secrets)
         if error:
@@ -139,7 +134,9 @@ class Session:
             await inputs.check_unchanged(launch, context, values)
         if not (self._dry or launch.source or launch.resumed):
             await self._check_images()
-        self._begin(values)
+        opening.open_record(launch, self._recorder, values, map(self._jobs.step_row, launch.code.root.leaves))
+        self._recorder.start(self._control.stop)
+        self._begun = True
         progress = Progress(launch.header, self._recorder.folder, context.tally, context.data.transfers)
         if self._control.watch:
             self._watcher.start(self._control.watch(progress))
@@ -169,33 +166,6 @@ class Session:
                 unchecked.setdefault(leaf.binding.targets[0], []).append(leaf)
         if HERE in unchecked:
             await self._context.check_images(HERE, (await self._deployments.locations(HERE))[0])
-
-    def _begin(self, values: dict[str, Any]) -> None:
-        launch, recorder = self._launch, self._recorder
-        if launch.resumed:
-            recorder.take_over(launch.resumed.lease, launch.header)
-            recorder.put(fact("undeployed", []))
-        elif recorder.folder:
-            recorder.create(launch.header, self._snapshot(values))
-            _hide_from_git(launch.records or "")
-        if recorder.folder:
-            recorder.put(fact("definition", self._definition()))
-        recorder.start(self._control.stop)
-        self._begun = True
-
-    def _definition(self) -> dict[str, Any]:
-        recorded = dict(vars(self._launch.definition))
-        return recorded | {n: self._launch.secrets.conceal(recorded[n]) for n in ("inputs", "settings_entries", "env")}
-
-    def _snapshot(self, values: dict[str, Any]) -> Iterator[Row]:
-        code = self._launch.code
-        yield fact("definition", self._definition())
-        yield fact("version", __version__)
-        yield fact("inputs", self._launch.secrets.conceal(values))
-        yield from snapshot.parsed(code.sources, "document")
-        yield from snapshot.attachments(code.process) if code.attachments is None else code.attachments
-        yield from snapshot.parsed(code.config_sources, "config")
-        yield from (self._jobs.step_row(leaf, None) for leaf in code.root.leaves)
 
     async def _end_local_orphans(self) -> None:
         record = self._launch.resumed
@@ -255,80 +225,3 @@ class Session:
         if not self._launch.code.settings.file:
             with suppress(OSError):
                 os.rmdir(self._launch.code.settings.local_workdir)
-
-    def _conclude(self, outputs: dict[str, Any] | None, crash: BaseException | None) -> Run:
-        context, header, control = self._context, self._launch.header, self._control
-        failure = context.failures[0] if context.failures else None
-        if outputs is not None or (self._dry and not failure and not control.request):
-            header.status, exit_code = "planned" if self._dry else "succeeded", 0
-        elif control.request:
-            header.status, exit_code = control.request, 128 + (control.signal or signal.SIGINT)
-        else:
-            header.status, exit_code = "failed", failure.exit_code if failure else 1
-        header.ended = time.time()
-        if header.status == "failed":
-            header.error = context.secrets.redact(context.first_report or repr(crash))
-        jobs = [job for job in self._jobs.all.values() if job.status and job.status != "superseded"]
-        outcome = {
-            "exit_code": exit_code,
-            "seconds_saved": sum(job.result.seconds for job in jobs if job.status == "reused" and job.result),
-            "reused_elsewise": self._reused_elsewise(),
-            "finished_outputs": self._finished_outputs() if outputs is None else {},
-            "bytes_left": context.data.bytes_held() if self._deployments.folders else {},
-        }
-        nothing: dict[str, Any] = {}
-        for job in jobs:  # Their memory serves to describe the outputs, which may be as many.
-            job.result, job.inputs = None, nothing
-        outputs = None if outputs is None or self._dry else self._delivery.describe(outputs)
-        context.tally.record()
-        if self._recorder.folder:
-            for piece in long_fact("outputs", context.secrets.conceal(outputs)):
-                self._recorder.put(piece)
-            self._recorder.put(fact("outcome", context.secrets.conceal(outcome)))
-        self._recorder.put(fact("header", asdict(header)))
-        self._recorder.close()
-        summaries = [
-            JobSummary(job.name, job.node.path, job.status or "", job.attempts, job.location, job.reason)
-            for job in jobs
-        ]
-        return Run(
-            id=header.id,
-            name=header.name,
-            status=header.status,
-            outdir=header.outdir,
-            outputs=outputs,
-            error=header.error,
-            source=header.source,
-            labels=header.labels,
-            steps=[StepSummary(path, dict(+counts)) for path, counts in context.tally.counts.items()],
-            record=self._recorder.folder if self._begun else None,
-            _jobs=lambda: summaries,
-            **outcome,  # type: ignore[arg-type]
-        )
-
-    def _reused_elsewise(self) -> list[str]:
-        deployments, env = self._deployments.settings, self._context.options.env
-        return [
-            node.path
-            for node, settings in self._jobs.settings_reused.items()
-            if settings - {setting_of(target, deployments, env) for target in node.binding.targets}
-        ]
-
-    def _finished_outputs(self) -> dict[str, list[str]]:
-        def where(location: str) -> str:
-            filesystem, path = from_uri(location)
-            return path if filesystem == LOCAL else f"{filesystem}:{path}"
-
-        found = {
-            name: [where(entry["location"]) for entry in entries(value) if entry.get("location", "")[:5] == "file:"]
-            for name, value in self._evaluator.finished_outputs.items()
-        }
-        return {name: paths for name, paths in found.items() if paths}
-
-
-def _hide_from_git(records: str) -> None:
-    """Records and work files should not end up in a project's repository by accident."""
-    state = os.path.dirname(records)
-    if os.path.basename(state) == ".streamflow":
-        with suppress(OSError), open(f"{state}/.gitignore", "x") as file:
-            file.write("*\n")

@@ -26,10 +26,19 @@ def parsed(sources: Sources, kind: str) -> Iterator[SourceRow]:
         yield SourceRow(to_uri(name) if name.startswith("/") else name, content, kind)
 
 
-def sources_of(rows: Sequence[SourceRow]) -> Sources:
+def sources_of(record: Record, rows: Sequence[SourceRow]) -> Sources:
     # Of every kind, since a file that is both included and staged has only one row.
-    files = (row for row in rows if row.kind != "folder")
-    return Sources({from_uri(row.name)[1] if row.name.startswith("file:") else row.name: row.content for row in files})
+    kept = (row for row in rows if row.kind != "folder")
+    files = {from_uri(row.name)[1] if row.name.startswith("file:") else row.name: row.content for row in kept}
+    # From a project that was moved, `../tool.cwl` has another path.
+    home = record.moves.home
+    outside = [name for name in files if name.startswith("/") and not name.startswith(f"{home}/")]
+    aliases = {
+        os.path.normpath(f"{home}/{os.path.relpath(name, old)}"): files[name]
+        for old in record.moves.left
+        for name in outside
+    }
+    return Sources(aliases | files)
 
 
 def attachments(process: Process) -> list[SourceRow]:

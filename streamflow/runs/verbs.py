@@ -131,7 +131,7 @@ def rerun(record: Record, options: Options, given: Given = (), *, recover: bool,
 
 def fork(record: Record, file: str | None, options: Options, given: Given = (), forced: Sequence[str] = ()) -> Launch:
     """With no `file`, the recorded code runs on the new inputs."""
-    before = Definition(**record.fact("definition"))
+    before = Definition(**record.definition())
     definition, code = fork_code(record, file, options)
     secrets = Secrets(before.salt)
     names = {parameter["name"] for parameter in code.process.inputs}
@@ -155,7 +155,7 @@ def fork(record: Record, file: str | None, options: Options, given: Given = (), 
 
 
 def fork_code(record: Record, file: str | None, options: Options) -> tuple[Definition, Code]:
-    before = Definition(**record.fact("definition")).under(options)
+    before = Definition(**record.definition()).under(options)
     if file is None:
         return before, _recorded_code(record, before)
     sources = Sources()
@@ -187,9 +187,10 @@ def _derived(
     forced: Sequence[str],
 ) -> Launch:
     actions = _known_actions(forced, source, code)
+    across = options.reuse_across_environments or (verb == "recover" and definition.across_environments)
     return Launch(
         header=new_header(verb, definition.workflow, options, source),
-        definition=replace(definition, forced=actions, across_environments=options.reuse_across_environments),
+        definition=replace(definition, forced=actions, across_environments=across),
         code=code,
         secrets=secrets,
         options=options,
@@ -214,7 +215,7 @@ def _known_actions(actions: Sequence[str], source: Record, code: Code) -> list[s
 def _as_recorded(
     record: Record, options: Options, given: Given, verb: str, *, same_secrets: bool
 ) -> tuple[Definition, Code, Secrets]:
-    definition = Definition(**record.fact("definition")).under(options)
+    definition = Definition(**record.definition()).under(options)
     code, secrets = _recorded_code(record, definition), Secrets(definition.salt)
     hint = f"To change code or inputs, use: streamflow fork {record.header.name} FILE [--INPUT VALUE ...]"
     if not isinstance(given, Mapping) and given and not given[0].startswith("--"):
@@ -228,7 +229,7 @@ def _as_recorded(
 
 
 def _recorded_settings(record: Record, definition: Definition) -> tuple[Settings, WorkflowSettings, Sources]:
-    sources = snapshot.sources_of(record.rows(SourceRow, "kind = 'config'"))
+    sources = snapshot.sources_of(record, record.rows(SourceRow, "kind = 'config'"))
     settings = snapshot.settings_of(record, definition.config, sources)
     named = (workflow for workflow in settings.workflows if workflow.name == definition.workflow)
     return settings, next(named, WorkflowSettings(definition.workflow)), sources
@@ -236,7 +237,7 @@ def _recorded_settings(record: Record, definition: Definition) -> tuple[Settings
 
 def _recorded_code(record: Record, definition: Definition) -> Code:
     rows = record.rows(SourceRow, "kind != 'config'")
-    code = load_code(*_recorded_settings(record, definition), definition, snapshot.sources_of(rows))
+    code = load_code(*_recorded_settings(record, definition), definition, snapshot.sources_of(record, rows))
     code.attachments = [row for row in rows if row.kind != "document"]
     return code
 

@@ -59,9 +59,9 @@ class Visits:
 
     def settings(self, record: Record) -> Settings:
         if record not in self._settings:
-            rows, file = record.rows(SourceRow, "kind = 'config'"), record.fact("definition")["config"]
+            rows, file = record.rows(SourceRow, "kind = 'config'"), record.definition()["config"]
             if (key := (file, *rows)) not in self._settings:
-                self._settings[key] = snapshot.settings_of(record, file, snapshot.sources_of(rows))
+                self._settings[key] = snapshot.settings_of(record, file, snapshot.sources_of(record, rows))
             self._settings[record] = self._settings[key]
         return self._settings[record]
 

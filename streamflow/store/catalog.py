@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from streamflow.core.errors import UsageError, suggest
 from streamflow.store.format import DATABASE
+from streamflow.store.header import Header
 from streamflow.store.reader import Record
 
 logger = logging.getLogger("streamflow")
@@ -31,6 +32,18 @@ def all_runs(records: str) -> Iterator[Record]:
 def by_id(records: str, run_id: str) -> Record | None:
     folder = os.path.join(records, run_id)
     return Record(folder) if "/" not in run_id and os.path.exists(os.path.join(folder, DATABASE)) else None
+
+
+def reusable(header: Header, look_up: Callable[[str], Record | None]) -> Iterator[Record]:
+    """The runs whose results a run may yet reuse, nearest first.
+
+    A source that did not succeed never took over all that its own source could give, so that one counts too.
+    """
+    while header.verb != "rerun" and header.status != "succeeded" and header.source:
+        if not (source := look_up(header.source)):
+            return
+        yield source
+        header = source.header
 
 
 def find(records: str, reference: str) -> Record:

@@ -11,8 +11,10 @@ from typing import Any, TypeVar
 
 from streamflow.core.data import to_uri
 from streamflow.core.errors import UsageError
+from streamflow.core.values import is_entry
 from streamflow.store.format import DATABASE, TABLES, VERSION, Row
 from streamflow.store.header import Header, Lease
+from streamflow.store.moves import Moves
 
 R = TypeVar("R", bound=Row)
 
@@ -26,8 +28,10 @@ class Record:
             (version,) = database.execute("PRAGMA user_version").fetchone()
             if version != VERSION:
                 raise UsageError(f"{folder} has format version {version}", hint="Upgrade streamflow to read it.")
-            facts = dict(database.execute("SELECT name, value FROM facts WHERE name IN ('header', 'lease')"))
+            facts = dict(database.execute("SELECT name, value FROM facts WHERE name IN ('header', 'lease', 'moves')"))
+        self.moves = Moves(folder, **json.loads(facts.get("moves", "{}")))
         self.header = Header(**json.loads(facts["header"]))
+        self.header.outdir = self.moves.path(self.header.outdir)
         self.lease = Lease(**json.loads(facts["lease"]))
         if self.header.status == "running" and not self.lease.is_alive():
             self.header.status = "interrupted"
@@ -44,7 +48,7 @@ class Record:
 
     def query(self, sql: str, *parameters: Any) -> list[Any]:
         with self._connect() as database:
-            return database.execute(sql, parameters).fetchall()
+            return self.moves.rows(database.execute(sql, parameters).fetchall())
 
     def rows(self, kind: type[R], condition: str = "1", *parameters: Any) -> list[R]:
         """The rows of one table. `condition` is SQL, and may end with ORDER BY or LIMIT."""
@@ -55,7 +59,19 @@ class Record:
         found = self.query("SELECT value FROM facts WHERE name = ?", name)
         return json.loads(found[0][0]) if found else default
 
+    def definition(self) -> dict[str, Any]:
+        """The fields of `Definition` in `runs`."""
+        return self._with_moved(self.fact("definition"), "config", "reference", "settings_file")
+
+    def _with_moved(self, fields: dict[str, Any], *paths: str) -> dict[str, Any]:
+        return fields | {name: self.moves.path(fields[name]) for name in paths if fields.get(name)}
+
     def long_fact(self, name: str) -> Any:
         pieces = self.query("SELECT value FROM facts WHERE name GLOB ? ORDER BY name", f"{name}/*")
+
+        def moved(fields: dict[str, Any]) -> dict[str, Any]:
+            return self._with_moved(fields, "path", "dirname") if is_entry(fields) else fields
+
+        decoder = json.JSONDecoder(object_hook=moved if self.moves.left else None)
         # An earlier runner of the run may have left more pieces, after the end.
-        return json.JSONDecoder().raw_decode("".join(piece for (piece,) in pieces) or "null")[0]
+        return decoder.raw_decode("".join(piece for (piece,) in pieces) or "null")[0]
