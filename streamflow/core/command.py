@@ -19,6 +19,8 @@ class Resources:
     tmpdir_size: int | None = None
     outdir_size: int | None = None
     gpus: int = 0
+    shm_size: str | None = None
+    """Of a container's /dev/shm, as Docker spells it: `2g`."""
     time_limit: float | None = None
     """In seconds."""
     required: bool = False

@@ -27,13 +27,15 @@ _STANDARD = (
 )
 _SINCE_V1_1 = ("InplaceUpdateRequirement", "LoadListingRequirement", "NetworkAccess", "ToolTimeLimit", "WorkReuse")
 CWLTOOL = "http://commonwl.org/cwltool#"
-OWN_EXTENSIONS = ("CUDARequirement", "MPIRequirement", "Secrets")
+OWN_EXTENSIONS = ("CUDARequirement", "Loop", "MPIRequirement", "Secrets", "ShmSize")
 """Those of cwltool's that no version of CWL has taken over."""
 _EXTENSIONS = {
     **{f"{CWLTOOL}{name}": name for name in OWN_EXTENSIONS + _SINCE_V1_1},
     f"{CWLTOOL}TimeLimit": "ToolTimeLimit",
     "http://arvados.org/cwl#ReuseRequirement": "WorkReuse",
 }
+_DEFAULTS: Requirements = {"WorkReuse": {"enableReuse": True}, "Loop": {"outputMethod": "last", "loop": []}}
+"""Those of the schemas, which the parsers leave out."""
 
 
 def convert(owner: dict[str, Any], key: str, context: Context, types: Types) -> Requirements:
@@ -49,8 +51,9 @@ def convert(owner: dict[str, Any], key: str, context: Context, types: Types) -> 
                 raise _unknown(name, label, context)
             continue
         name = _EXTENSIONS.get(name, name)
-        if name == "WorkReuse":
-            fields = {"enableReuse": True} | fields  # The parsers leave out this default of the schema.
+        if name == "Loop" and not (required and "run" in owner):
+            raise context.documents.error(f"{label} belongs under the requirements of a step", label)
+        fields = _DEFAULTS.get(name, {}) | fields
         try:
             parsed = syntax.parse(fields, name, syntax.VERSIONS[-1] if is_extension else context.version)
         except syntax.SchemaError as mistake:
@@ -63,7 +66,8 @@ def convert(owner: dict[str, Any], key: str, context: Context, types: Types) -> 
             continue
         if name == "Secrets":
             parsed["secrets"] = [short_name(secret) for secret in parsed["secrets"]]
-        result[name] = resolve(parsed, context.uri, context.namespaces)
+        # A loop is wired like its step, so its names must still know where they were written.
+        result[name] = parsed if name == "Loop" else resolve(parsed, context.uri, context.namespaces)
     return result
 
 

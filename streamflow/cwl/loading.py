@@ -205,7 +205,7 @@ class _Loader:
             requirements = features.convert(written, "requirements", inner, self.types)
             hints = features.convert(written, "hints", inner, self.types)
             run = self._run(written, inner)
-            step = wiring.declare(written, run.process)
+            step = wiring.declare(written, run.process, requirements.pop("Loop", None))
             step.requirements = requirements
             definition.steps[step.name] = (run, hints)
             definition.size += run.size

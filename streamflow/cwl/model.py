@@ -24,7 +24,7 @@ from streamflow.core.errors import Source
 Type = Any
 Parameter = dict[str, Any]
 Requirements = dict[str, dict[str, Any]]
-"""By class name. cwltool's extensions go by their short names: `Secrets`, `CUDARequirement`, `MPIRequirement`."""
+"""By class name. cwltool's extensions go by their short names: `Secrets`, `CUDARequirement`, `ShmSize`."""
 
 
 @dataclass(kw_only=True, eq=False)
@@ -101,6 +101,17 @@ class StepInput:
 
 
 @dataclass(kw_only=True, eq=False)
+class Loop:
+    """A step's `cwltool:Loop`: the step runs again and again while `when` holds."""
+
+    when: str
+    inputs: list[StepInput]
+    """Those that change after each round. Their sources are the step's own outputs, by their short names."""
+    keeps_all: bool
+    """Each output is an array with a value for each round, and not the last round's."""
+
+
+@dataclass(kw_only=True, eq=False)
 class WorkflowStep:
     name: str
     inputs: list[StepInput]
@@ -111,6 +122,7 @@ class WorkflowStep:
     scatter: list[str] = field(default_factory=list)
     scatter_method: str = "dotproduct"
     when: str | None = None
+    loop: Loop | None = None
 
 
 @dataclass(kw_only=True, eq=False)

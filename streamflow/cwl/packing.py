@@ -10,7 +10,7 @@ import posixpath
 from typing import Any
 
 from streamflow.cwl.features import CWLTOOL, OWN_EXTENSIONS
-from streamflow.cwl.model import CommandLineTool, ExpressionTool, Link, Process, Requirements, Type, Workflow
+from streamflow.cwl.model import CommandLineTool, ExpressionTool, Link, Process, Requirements, StepInput, Type, Workflow
 
 _BINDINGS = ("inputBinding", "outputBinding")
 
@@ -81,31 +81,37 @@ def _steps(workflow: Workflow, names: dict[Process, str]) -> list[dict[str, Any]
     for step in workflow.steps:
         name = f"{names[workflow]}/{step.name}"
         inputs = [
-            {
-                "id": f"{name}/{entry.name}",
-                **_link(entry.link, "source", names[workflow]),
-                "default": entry.default,
-                "valueFrom": entry.value_from,
-                "loadContents": entry.load_contents or None,
-                "loadListing": entry.load_listing,
-            }
+            _step_input(entry, name, "source", names[workflow])
+            | {"loadContents": entry.load_contents or None, "loadListing": entry.load_listing}
             for entry in step.inputs
         ]
         own = {key: value for key, value in step.requirements.items() if inherited.get(key) != value}
+        # The process that it runs repeats each as what it was, a requirement or a hint.
+        required = {key: own.pop(key) for key in step.run.requirements if key in own}
+        if loop := step.loop:
+            required["Loop"] = {
+                "loopWhen": loop.when,
+                "loop": [_present(_step_input(entry, name, "loopSource", name)) for entry in loop.inputs],
+                "outputMethod": "all" if loop.keeps_all else "last",
+            }
         fields = {
             "id": name,
             "run": names[step.run],
             "in": [_present(entry) for entry in inputs],
             "out": [f"{name}/{output}" for output in step.outputs],
-            # The process that it runs repeats each as what it was, a requirement or a hint.
-            "requirements": _requirements({key: own[key] for key in own if key in step.run.requirements}, []),
-            "hints": _requirements({key: own[key] for key in own if key not in step.run.requirements}, []),
+            "requirements": _requirements(required, []),
+            "hints": _requirements(own, []),
             "scatter": [f"{name}/{entry}" for entry in step.scatter] or None,
             "scatterMethod": step.scatter_method if step.scatter else None,
             "when": step.when,
         }
         steps.append(_present(fields))
     return steps
+
+
+def _step_input(entry: StepInput, step: str, key: str, scope: str) -> dict[str, Any]:
+    link = _link(entry.link, key, scope)
+    return {"id": f"{step}/{entry.name}", **link, "default": entry.default, "valueFrom": entry.value_from}
 
 
 def _link(link: Link, key: str, scope: str) -> dict[str, Any]:

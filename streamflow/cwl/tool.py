@@ -64,6 +64,7 @@ def _resources(process: Process, scope: Scope) -> Resources:
         tmpdir_size=_whole(_range(process, scope, "tmpdir")[0]),
         outdir_size=_whole(_range(process, scope, "outdir")[0]),
         gpus=gpus,
+        shm_size=(process.requirement("ShmSize") or {}).get("shmSize"),
         time_limit=_setting(process, scope, "ToolTimeLimit", "timelimit", "number") or None,
         required="ResourceRequirement" in process.requirements,
     )

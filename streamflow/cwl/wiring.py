@@ -8,7 +8,7 @@ from typing import Any
 from streamflow.core.errors import suggest
 from streamflow.cwl.documents import candidates, plain, scoped, short_name
 from streamflow.cwl.locations import resolve
-from streamflow.cwl.model import Link, Parameter, Process, StepInput, Type, WorkflowStep
+from streamflow.cwl.model import Link, Loop, Parameter, Process, StepInput, Type, WorkflowStep
 from streamflow.cwl.parameters import Context, as_list
 from streamflow.cwl.typecheck import spell
 
@@ -27,7 +27,7 @@ class Wiring:
         """By full name in the document."""
         self._steps: dict[str, tuple[WorkflowStep, Fields]] = {}
 
-    def declare(self, fields: Fields, run: Process) -> WorkflowStep:
+    def declare(self, fields: Fields, run: Process, loop: Fields | None) -> WorkflowStep:
         step = WorkflowStep(
             name=short_name(fields["id"]), inputs=[], outputs=[], run=run, when=plain(fields.get("when"))
         )
@@ -36,6 +36,7 @@ class Wiring:
         self._steps[step.name] = (step, fields)
         self._declare_scatter(step, fields)
         depth = len(step.scatter) if step.scatter_method == "nested_crossproduct" else min(len(step.scatter), 1)
+        depth += loop is not None and loop["outputMethod"] == "all"
         offered = {parameter["name"]: parameter["type"] for parameter in run.outputs}
         scope = scoped(self._context.scope, fields["id"])
         for output in fields["out"]:
@@ -48,7 +49,31 @@ class Wiring:
                 step.outputs.append(name)
             source = self._sources[scoped(scope, identifier)] = f"{step.name}/{name}"
             self._types[source] = _array(offered[name], depth)
+        if loop is not None:
+            step.loop = self._loop(loop, step, fields)
         return step
+
+    def _loop(self, loop: Fields, step: WorkflowStep, fields: Fields) -> Loop:
+        if step.scatter or step.when is not None:
+            hint = "Move one of them to a subworkflow."
+            raise self._error("a step with a loop can have neither 'scatter' nor 'when'", fields["id"], hint)
+
+        def known(reference: str, names: list[str], side: str) -> str:
+            if (name := short_name(reference)) not in names:
+                raise self._error(
+                    f"'{name}' is not in the '{side}' of step '{step.name}'", reference, suggest(name, names)
+                )
+            return name
+
+        inputs = []
+        for entry in loop["loop"]:
+            if "id" not in entry:
+                raise self._error("each entry of 'loop' needs an 'id'", [entry, fields["id"]])
+            name = known(entry["id"], [short_name(given["id"]) for given in fields["in"]], "in")
+            sources = tuple(known(source, step.outputs, "out") for source in as_list(entry.get("loopSource")))
+            listing = "deep_listing" if "listing" in entry.get("valueFrom", "") else None
+            inputs.append(self._input(name, _link(sources, entry), entry | {"loadListing": listing}))
+        return Loop(when=str(loop["loopWhen"]), inputs=inputs, keeps_all=loop["outputMethod"] == "all")
 
     def _declare_scatter(self, step: WorkflowStep, fields: Fields) -> None:
         names = [short_name(entry["id"]) for entry in fields["in"]]
@@ -93,21 +118,24 @@ class Wiring:
         for name, entry in entries.items():
             is_checked = name in wanted and "valueFrom" not in entry
             sink = _array(wanted[name]["type"], step.scatter.count(name)) if is_checked else "Any"
-            step_input = StepInput(
-                name=name,
-                link=self.link(entry, "source", sink, f"the input '{name}' of step '{step.name}'"),
-                default=resolve(entry.get("default"), self._context.uri, self._context.namespaces),
-                value_from=plain(entry.get("valueFrom")),
-                load_contents=entry.get("loadContents", False),
-                load_listing=plain(entry.get("loadListing")),
-            )
-            step.inputs.append(step_input)
+            link = self.link(entry, "source", sink, f"the input '{name}' of step '{step.name}'")
+            step.inputs.append(self._input(name, link, entry))
+
+    def _input(self, name: str, link: Link, entry: Fields) -> StepInput:
+        return StepInput(
+            name=name,
+            link=link,
+            default=resolve(entry.get("default"), self._context.uri, self._context.namespaces),
+            value_from=plain(entry.get("valueFrom")),
+            load_contents=entry.get("loadContents", False),
+            load_listing=plain(entry.get("loadListing")),
+        )
 
     def link(self, fields: Fields, key: str, sink: Type, label: str) -> Link:
         references = as_list(fields.get(key))
         sources = tuple(self._source(reference) for reference in references)
-        merge = plain(fields.get("linkMerge", "merge_nested" if len(sources) > 1 else None)) if sources else None
-        pick = plain(fields.get("pickValue"))
+        written = _link(sources, fields)
+        merge, pick = written.merge, written.pick
         if merge is None and pick == "all_non_null" and sources and isinstance(fields[key], list):
             # cwltool wraps a list of one source here, and the standard does not. The types tell which was meant.
             merge = "merge_nested" if _fits(_array(self._types[sources[0]]), sink) else None
@@ -138,9 +166,16 @@ class Wiring:
         raise self._error(f"'{name}' is neither an input of the workflow nor an output of a step", reference, hint)
 
 
+def _link(sources: tuple[str, ...], fields: Fields) -> Link:
+    merge = fields.get("linkMerge", "merge_nested" if len(sources) > 1 else None) if sources else None
+    return Link(sources, plain(merge), plain(fields.get("pickValue")))
+
+
 def _is_used(name: str, step: WorkflowStep, fields: Fields) -> bool:
     """Whether a step has its own use for an input that its process does not take."""
     expressions = [step.when or "", *(entry.get("valueFrom", "") for entry in fields["in"])]
+    if step.loop:
+        expressions += [step.loop.when, *(entry.value_from or "" for entry in step.loop.inputs)]
     return name in step.scatter or any(name in expression for expression in expressions)
 
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from streamflow.core.errors import DocumentError, StreamFlowError
 from streamflow.core.values import Memo
 from streamflow.cwl.inputs import load_step_input, settle
-from streamflow.cwl.model import Workflow
+from streamflow.cwl.model import Loop, StepInput, Workflow
 from streamflow.data.artifacts import Superseded
 from streamflow.engine.context import Context
 from streamflow.engine.intermediates import Consumers
@@ -124,35 +124,65 @@ class Evaluator:
 
     async def _step(self, node: Node, ports: Mapping[str, Any], call: Call) -> Values:
         assert node.step
+        values = await self._gather(node.step.inputs, ports)
+        return await (self._scatter(node, values, call) if node.step.scatter else self._call(node, values, call))
+
+    async def _gather(self, inputs: Sequence[StepInput], ports: Mapping[str, Any]) -> Values:
         values = {}
-        for entry in node.step.inputs:
+        for entry in inputs:
             value = follow(entry.link, ports, entry.name)
             defaulted = value is None and entry.default is not None
             if defaulted or entry.load_contents or entry.load_listing:
                 value = await load_step_input(entry.default if defaulted else value, entry, self._context.data)
             values[entry.name] = value
-        return await (self._scatter(node, values, call) if node.step.scatter else self._call(node, values, call))
+        return values
+
+    async def _compute(self, node: Node, inputs: Sequence[StepInput], values: Values, visible: Values) -> Values:
+        """`values` after each `valueFrom`, which sees `visible` as its inputs."""
+        computed = {}
+        for entry in inputs:
+            if entry.value_from is not None:
+                value = node.expressions.evaluate(entry.value_from, visible, values[entry.name])
+                computed[entry.name] = await settle(value, self._context.data, (node.parent or node.process).base)
+        return values | computed if computed else values
 
     async def _call(self, node: Node, values: Values, call: Call) -> Values:
-        step, data = node.step, self._context.data
+        step = node.step
         assert step
         if self._context.scheduler.closed:
             raise Halted
-        computed = {}
-        for entry in step.inputs:
-            if entry.value_from is not None:
-                value = node.expressions.evaluate(entry.value_from, values, values[entry.name])
-                computed[entry.name] = await settle(value, data, (node.parent or node.process).base)
-        values = values | computed if computed else values
-        if step.when is not None:
-            wanted = node.expressions.evaluate(step.when, values)
-            if not isinstance(wanted, bool):
-                raise DocumentError(f"'when' must give true or false, and gave {wanted!r}")
-            if not wanted:
-                self._count(node, "expected", -1)
-                return dict.fromkeys(step.outputs)
-        outputs = await self._process(node, await node.signature.bind(values, data, discover=False), call)
-        return {name: outputs.get(name) for name in step.outputs}
+        values = await self._compute(node, step.inputs, values, values)
+        if step.loop:
+            return await self._loop(node, step.loop, values, call)
+        if step.when is not None and not _holds(node, "when", step.when, values):
+            self._count(node, "expected", -1)
+            return dict.fromkeys(step.outputs)
+        return await self._invoke(node, values, call)
+
+    async def _invoke(self, node: Node, values: Values, call: Call) -> Values:
+        assert node.step
+        outputs = await self._process(node, await node.signature.bind(values, self._context.data, discover=False), call)
+        return {name: outputs.get(name) for name in node.step.outputs}
+
+    async def _loop(self, node: Node, loop: Loop, values: Values, call: Call) -> Values:
+        assert node.step
+        rounds: list[Values] = []
+        self._count(node, "expected", -1)
+        while _holds(node, "loopWhen", loop.when, values):
+            await asyncio.sleep(0)  # Rounds that are already done never wait.
+            if self._context.scheduler.closed:
+                raise Halted
+            self._count(node, "expected", 1)
+            # A round's number is part of its jobs' keys, since one that is repeated until it converges may be random.
+            index = len(rounds)
+            own = Call(f"{call.name}/{index}", (*call.indices, index), (*call.twins, index))
+            rounds.append(await self._invoke(node, values, own))
+            values = values | await self._compute(
+                node, loop.inputs, await self._gather(loop.inputs, rounds[-1]), values
+            )
+        if loop.keeps_all:
+            return {name: [outputs[name] for outputs in rounds] for name in node.step.outputs}
+        return rounds[-1] if rounds else dict.fromkeys(node.step.outputs)
 
     async def _scatter(self, node: Node, values: Values, call: Call) -> Values:
         """Calls are begun only as far as there is room for them, so the width of a scatter costs little memory."""
@@ -203,3 +233,10 @@ class Evaluator:
     def _count(self, node: Node, name: str, count: int) -> None:
         for leaf in node.leaves if count else ():
             self._context.tally.add(leaf.path, name, count)
+
+
+def _holds(node: Node, field: str, condition: str, values: Values) -> bool:
+    answer = node.expressions.evaluate(condition, values)
+    if not isinstance(answer, bool):
+        raise DocumentError(f"'{field}' must give true or false, and gave {answer!r}")
+    return answer

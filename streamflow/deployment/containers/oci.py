@@ -113,6 +113,8 @@ class Docker(Runtime):
         options = {"logDriver": "none", **self._identity(), **self.limits(command.resources)}
         if gpus := command.resources.gpus:
             options |= {"device": "nvidia.com/gpu=all"} if self._is_podman else {"gpus": gpus}
+        if size := command.resources.shm_size:
+            options["shmSize"] = size
         options |= {**self.options, "workdir": outdir, "name": name, "interactive": bool(command.stdin)}
         if not command.network:
             options["network"] = "none"
