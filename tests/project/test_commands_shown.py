@@ -36,6 +36,15 @@ def test_shell_blocks(clone, page):
     assert all(block in done.stdout for block in blocks(page, "text"))
 
 
+@pytest.mark.everything
+def test_the_pages_on_recorded_runs(clone):
+    # The first block of the one page makes the run that both look at.
+    additions = [line.removeprefix("$ ") for line in blocks("docs/reports.md", "console")]
+    clone.write("README.md", "About it.")
+    run(clone, "sh", "-ec", "\n".join([*blocks("docs/reports.md", "sh"), *additions, *blocks("docs/runs.md", "sh")]))
+    assert all((clone / f"first{end}").exists() for end in ("-report.html", "-report.csv", ".crate.zip"))
+
+
 def test_python_blocks(clone):
     lines = run(clone, sys.executable, "-c", "\n".join(blocks("docs/api.md", "python"))).stdout.splitlines()
     assert [line.split()[0 if line.startswith("succ") else 1] for line in lines] == ["succeeded", *["['/merge']"] * 2]
