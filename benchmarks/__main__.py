@@ -6,7 +6,6 @@ import fnmatch
 import json
 import os
 import platform
-import shutil
 import statistics
 import sys
 import tempfile
@@ -19,7 +18,7 @@ from benchmarks.contenders import PEERS, Trial
 from benchmarks.measure import measure
 from benchmarks.rows import MOST_GROWTH, ROWS
 from benchmarks.sites import UnavailableError
-from benchmarks.workloads import fingerprint
+from benchmarks.workloads import MIB, fingerprint
 
 TIMED_OUT = "timed out"
 
@@ -104,8 +103,17 @@ def run_row(row, size, site, scratch, arguments):
             if not attempt(contender, trial, expected, results, arguments):
                 contenders.remove(contender)
             site.reset()
-            shutil.rmtree(trial.folder)
+            set_aside(trial.folder)
     return results
+
+
+def set_aside(folder):
+    """Only large files are deleted at once: for a while after many are, ext4 makes new ones several times slower."""
+    for parent, _, names in os.walk(folder):
+        for path in (Path(parent, name) for name in names):
+            if path.lstat().st_size >= MIB:
+                path.unlink()
+    folder.rename(tempfile.mkdtemp(dir=folder.parent))
 
 
 def verdict(text, target, is_met):

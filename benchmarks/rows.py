@@ -55,7 +55,8 @@ COMPARISONS = [
     Row("pod", "Scatter of {} on a pod", work.scatter, 200, _REMOTE, 3, sites.pod),
 ]
 GROWTH = [
-    _grow("grow-scatter", "Scatter of {}", work.scatter, 10_000, megabytes=400),
+    _grow("grow-scatter", "Scatter of {}, every file delivered", work.scatter_alone, 10_000, megabytes=400),
+    _grow("grow-merge", "Scatter of {}, then a merge that lists them in JavaScript", work.scatter, 10_000),
     _grow("grow-chain", "Chain of {} steps", work.chain, 200),
     _grow("grow-cross", "Cross product of {} jobs", work.cross_product, 9000),
     _grow("grow-shared", "{} files shared by a tenth as many jobs", work.shared_array, 1000),
@@ -64,6 +65,6 @@ GROWTH = [
     _grow("grow-file", "A file of {} MiB, in and out", work.large_file, 1024),
     _grow("grow-records", "Commands on a run of {} jobs", work.scatter_that_fails_once, 10_000, (by.after_a_run,)),
     _grow("grow-loss", "{} results lost on a host", work.scatter_that_is_lost, 500, (by.with_rollback,), site=_LOSSY),
-    _grow("grow-targets", "{} jobs, one local target for each 100", work.scatter, 10_000, site=sites.many_targets),
+    _grow("grow-hosts", "{} jobs, a simulated host for each 100", work.scatter_alone, 10_000, site=sites.many_hosts),
 ]
 ROWS = COMPARISONS + GROWTH

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 
+from benchmarks import simulated
 from tests.services import images, sshd
 from tests.services.kubernetes import Kubernetes
 from tests.services.slurm import Slurm
@@ -40,11 +41,11 @@ def local(scratch):
     return nullcontext(Site())
 
 
-def many_targets(scratch):
+def many_hosts(scratch):
     def deployments(trial, _):
-        return {f"local{index}": {"type": "local"} for index in range(max(1, trial.size // 100))}
+        return {"hosts": {"type": "simulated", "config": {"hosts": max(1, trial.size // 100)}}}
 
-    return nullcontext(Site(deployments))
+    return nullcontext(Site(deployments, env=simulated.install(scratch)))
 
 
 @contextmanager

@@ -100,6 +100,12 @@ def scatter(folder, count, **more):
     return lines(range(count))
 
 
+def scatter_alone(folder, count):
+    steps = {"work": step(ECHO, {"n": "numbers"}, "n")}
+    save(folder, workflow({"numbers": "int[]"}, steps, "File[]"), {"numbers": list(range(count))})
+    return {"out": [sha1(f"{number}\n") for number in range(count)]}
+
+
 def scatter_that_fails_once(folder, count):
     """The last step fails on its first try, when all the other jobs have finished."""
     script = f'mkdir "{folder}/failed" 2>/dev/null && exit 1; rmdir "{folder}/failed"; cat "$1"'
