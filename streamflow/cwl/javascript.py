@@ -23,6 +23,7 @@ TIME_LIMIT_VARIABLE = "STREAMFLOW_EVAL_TIMEOUT"
 _SECONDS = 20.0
 _MEBIBYTES = 512
 _STACK_BYTES = 1 << 20
+_SLICE = 1024
 
 # These can fail to change a frozen object without raising an error, or can tell that it is frozen.
 _NEEDS_OWN_ENGINE = re.compile(r"\b(?:Reflect|Function|eval|globalThis|isFrozen|isSealed|isExtensible)\b")
@@ -62,7 +63,8 @@ _FREEZE_ENGINE = """
         const result = JSON.stringify([code(inputs, sharedSelf ?? self, runtime)]);
         return raised ? null : result;
     };
-    return (name) => ({freeze, call})[name];
+    const extend = (array, text) => array.push(...JSON.parse(text));
+    return (name) => ({freeze, extend, call})[name];
 })()
 """
 
@@ -94,7 +96,7 @@ class _FrozenEngine:
     def __init__(self) -> None:
         self._engine = _new_engine()
         export = self._engine.eval(_FREEZE_ENGINE)
-        self._freeze, self._call = export("freeze"), export("call")
+        self._freeze, self._extend, self._call = map(export, ("freeze", "extend", "call"))
         self._functions: dict[str, Any] = {}
         self._shared: Memo[Any] = Memo()
 
@@ -111,7 +113,16 @@ class _FrozenEngine:
         return result
 
     def _share(self, value: Any) -> Any:
-        return self._shared.get(value, lambda: self._freeze(self._engine.parse_json(_encode(value))))
+        return self._shared.get(value, lambda: self._freeze(self._copy(value)))
+
+    def _copy(self, value: Any) -> Any:
+        """An array goes in slices, so that its whole text is never in memory beside it."""
+        if not isinstance(value, list):
+            return self._engine.parse_json(_encode(value))
+        array = self._engine.parse_json("[]")
+        for start in range(0, len(value), _SLICE):
+            self._extend(array, _encode(value[start : start + _SLICE]))
+        return array
 
 
 _encode = json.JSONEncoder(check_circular=False, separators=(",", ":")).encode
