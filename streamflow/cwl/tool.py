@@ -157,7 +157,7 @@ class Tool:
         ]
         network = _setting(process, scope, "NetworkAccess", "networkAccess", "boolean")
         command = Command(
-            argv=self._argv(scope),
+            argv=self._argv(scope, runtime),
             env={"HOME": runtime.outdir, "TMPDIR": runtime.tmpdir, **self._environment(scope)},
             stdin=posixpath.join(runtime.outdir, stdin) if stdin else None,
             stdout=stdout,
@@ -172,10 +172,11 @@ class Tool:
             raise scope.error("a command and its environment cannot hold a NUL character", ())
         return Invocation(command, self, scope, runtime.outdir, patterns)
 
-    def _argv(self, scope: Scope) -> list[str]:
+    def _argv(self, scope: Scope, runtime: Runtime) -> list[str]:
         argv = self._command_line.build(scope)
-        if not argv:
-            raise scope.error("the command line is empty", (), "Give the tool a baseCommand or arguments.")
+        if not (argv or runtime.in_container):  # An image has a command of its own.
+            hint = "Give the tool a baseCommand or arguments" + (", or run it in its image." if self.image else ".")
+            raise scope.error("the command line is empty", (), hint)
         if self.process.requirement("MPIRequirement") is None:
             return argv
         processes = _setting(self.process, scope, "MPIRequirement", "processes", "int")

@@ -180,6 +180,10 @@ def test_gpus_are_asked_of_docker(project, docker):
     assert "[[gpu]]" in run(project, document, code=1).stderr  # This daemon has no driver for them, and says so.
 
 
+def test_a_tool_with_no_command_runs_that_of_its_image(project, engine):
+    assert run(project, tool("") | {"baseCommand": []}).text("out") == ""
+
+
 def test_a_tool_sets_the_size_of_its_shared_memory(project, docker):
     document = tool("grep ' /dev/shm .*size=131072k' /proc/mounts", **{"cwltool:ShmSize": {"shmSize": "128m"}})
     run(project, document | {"$namespaces": {"cwltool": "http://commonwl.org/cwltool#"}})
