@@ -6,7 +6,7 @@ import argparse
 import os
 
 from streamflow import __version__
-from streamflow.cli import flags
+from streamflow.cli import cwltool_flags, flags
 from streamflow.cli.terminal import guarded
 
 
@@ -29,13 +29,16 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--preserve-environment", action="append", default=[], metavar="NAME", help="pass this variable on to jobs"
     )
+    parser.add_argument("--preserve-entire-environment", action="store_true", help="pass every variable on to jobs")
+    parser.add_argument("--eval-timeout", type=float, metavar="SECONDS", help="the time limit of one expression")
     parser.add_argument("--tmpdir-prefix", type=_prefix, metavar="PREFIX", help="of the jobs' temporary folders")
     parser.add_argument(
         "--tmp-outdir-prefix", dest="workdir_prefix", type=_prefix, metavar="PREFIX", help="of the work folder"
     )
     flags.add_limits(parser)
     flags.add_verbosity(parser)
-    parser.add_argument("process", metavar="PROCESS", help="a CWL document, perhaps with #ID")
+    cwltool_flags.add(parser)
+    parser.add_argument("process", metavar="PROCESS", help="a CWL document, perhaps with #ID, or a JOB with cwl:tool")
     parser.add_argument("rest", nargs=argparse.REMAINDER, metavar="JOB", help="a YAML or JSON file of inputs")
     return parser
 
@@ -49,12 +52,21 @@ def _run(argv: list[str]) -> int:
     arguments = _parser().parse_args(argv)
     from streamflow.cli import running
     from streamflow.core.sources import Sources
+    from streamflow.cwl.jobfile import read_tool
     from streamflow.cwl.loading import load_all
     from streamflow.runs import verbs
 
     words = arguments.rest
     job = words.pop(0) if words and not words[0].startswith("-") else None
-    env = {name: os.environ[name] for name in arguments.preserve_environment if name in os.environ}
+    if job is None and (tool := read_tool(arguments.process)):
+        arguments.process, job = tool, arguments.process
+    if arguments.eval_timeout is not None:
+        from streamflow.cwl.javascript import TIME_LIMIT_VARIABLE
+
+        os.environ[TIME_LIMIT_VARIABLE] = str(arguments.eval_timeout)
+    # A job has a working folder of its own, as it has a HOME and a TMPDIR.
+    entire = os.environ.keys() - {"PWD", "OLDPWD"} if arguments.preserve_entire_environment else ()
+    env = {name: os.environ[name] for name in (*entire, *arguments.preserve_environment) if name in os.environ}
     options = running.options_of(arguments, env=env)
     if arguments.validate and not (job or words or options.file):
         # With nothing to run, a packed document needs no main process.

@@ -8,7 +8,7 @@ from typing import Any
 
 from streamflow.core import yamlfile
 from streamflow.core.data import to_uri
-from streamflow.core.errors import InputError, Source
+from streamflow.core.errors import DocumentError, InputError, Source
 from streamflow.core.sources import Sources
 from streamflow.core.values import is_entry
 from streamflow.cwl.documents import DIRECTIVES, Documents, name_of, namespaces_of
@@ -16,9 +16,10 @@ from streamflow.cwl.locations import is_url, resolve
 from streamflow.cwl.model import Process, Type
 from streamflow.cwl.parameters import as_list
 
-__all__ = ["load_inputs", "read_requirements", "resolve"]
+__all__ = ["load_inputs", "read_requirements", "read_tool", "resolve"]
 
 _REQUIREMENTS = ("cwl:requirements", "https://w3id.org/cwl/cwl#requirements")
+_TOOL = ("cwl:tool", "https://w3id.org/cwl/cwl#tool")
 _ACCEPTS = {bool: ("boolean",), int: ("int", "long", "float", "double"), float: ("float", "double")}
 _ENTRY_TEXT = ("location", "path", "basename", "contents")
 
@@ -48,6 +49,23 @@ def read_requirements(path: str) -> list[dict[str, Any]]:
     if not all(isinstance(entry, dict) and isinstance(entry.get("class"), str) for entry in as_list(written)):
         raise InputError("each of 'cwl:requirements' must be a mapping with a 'class'", Source(path))
     return as_list(written)
+
+
+def read_tool(path: str) -> str | None:
+    """The process that a job file names in `cwl:tool`. None for any other file, which may well be CWL."""
+    if path.endswith(".cwl") or not os.path.isfile(path):
+        return None
+    uri, documents = to_uri(os.path.abspath(path)), Documents(Sources())
+    content = documents.read(uri)
+    if not any(key in yamlfile.decode(content, path, DocumentError) for key in _TOOL):
+        return None
+    job = _read(path)[1]
+    if (key := next((key for key in _TOOL if key in job), None)) is None:
+        return None
+    if not isinstance(job[key], str):
+        raise InputError(f"'{key}' takes the name of a CWL document", yamlfile.locate(content, path, [key]))
+    document, fragment = documents.target(job[key], uri)
+    return name_of(document) + (fragment and f"#{fragment}")
 
 
 def _read(path: str) -> tuple[str, dict[str, Any]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from streamflow.core.errors import ConfigError, Source, suggest
 from streamflow.core.placement import Binding, ContainerBinding
@@ -156,3 +156,13 @@ def secret_inputs(process: Process) -> set[str]:
             inner = secret_inputs(step.run)
             names.update(source for entry in step.inputs if entry.name in inner for source in entry.link.sources)
     return names & {parameter["name"] for parameter in process.inputs} if names else names
+
+
+def secret_defaults(process: Process) -> Iterator[Any]:
+    """The secrets that the documents themselves hold."""
+    secret = secret_inputs(process)
+    yield from (each["default"] for each in process.inputs if each["name"] in secret and "default" in each)
+    for step in process.steps if isinstance(process, Workflow) else ():
+        inner = secret_inputs(step.run)
+        yield from (entry.default for entry in step.inputs if entry.name in inner and entry.default is not None)
+        yield from secret_defaults(step.run)

@@ -15,9 +15,8 @@ from streamflow.core.secrets import Secrets, is_concealed, load_blanked
 from streamflow.core.sources import Sources
 from streamflow.core.values import is_entry
 from streamflow.cwl import jobfile, loading
-from streamflow.cwl.model import Process, Workflow
 from streamflow.cwl.packing import pack
-from streamflow.engine.plan import secret_inputs
+from streamflow.engine.plan import secret_defaults, secret_inputs
 from streamflow.report.archive import Archive, Entity, link
 from streamflow.report.originals import Originals, jobs_of
 from streamflow.report.tables import timestamp
@@ -43,15 +42,6 @@ def _status(status: str) -> str:
     return f"http://schema.org/{_STATUSES.get(status, 'Failed')}ActionStatus"
 
 
-def _secret_defaults(process: Process) -> Iterator[Any]:
-    secret = secret_inputs(process)
-    yield from (each["default"] for each in process.inputs if each["name"] in secret and "default" in each)
-    for step in process.steps if isinstance(process, Workflow) else ():
-        inner = secret_inputs(step.run)
-        yield from (entry.default for entry in step.inputs if entry.name in inner and entry.default is not None)
-        yield from _secret_defaults(step.run)
-
-
 class Provenance:
     """Adds a run to an archive, with its files beneath `folder`."""
 
@@ -59,7 +49,7 @@ class Provenance:
         self._archive, self._record, self._folder = archive, record, folder
         self._definition = definition = record.definition()
         self._process = loading.load(definition["reference"], sources, definition["requirements"])
-        self._hidden = list(_secret_defaults(self._process))
+        self._hidden = list(secret_defaults(self._process))
         secrets = self._recall_secrets()
         given = [json.loads(text) for (text,) in record.query(_INPUTS_WITH_SECRETS)]
         self._refusal = _CANNOT_SEARCH if is_concealed(secrets.reveal(given)) else None

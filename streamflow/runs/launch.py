@@ -16,7 +16,7 @@ from streamflow.core.secrets import Secrets
 from streamflow.core.sources import Sources
 from streamflow.cwl import jobfile, loading
 from streamflow.cwl.model import Process
-from streamflow.engine.plan import Node, plan, secret_inputs
+from streamflow.engine.plan import Node, plan, secret_defaults, secret_inputs
 from streamflow.runs.options import Options
 from streamflow.store.format import SourceRow
 from streamflow.store.header import Header, new_id
@@ -128,6 +128,7 @@ class Launch:
     source: Record | None = None
 
     def __post_init__(self) -> None:
+        self.secrets.add(list(secret_defaults(self.code.process)))
         for name in secret_inputs(self.code.process):
             self.secrets.add(self.definition.inputs.get(name))
             self.secrets.add(self.definition.settings_entries.get(name))

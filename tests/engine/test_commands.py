@@ -142,3 +142,36 @@ def test_secrets_appear_in_no_message_and_no_record(project, lab, declared_by):
     assert lab.take() == {"work": 1}
     stored = b"".join(path.read_bytes() for path in (project / ".streamflow").rglob("*") if path.is_file())
     assert not any(piece.encode() in stored or piece in said + resumed.stderr for piece in ("s3cr", "an0ther"))
+
+
+@pytest.mark.parametrize("holder", ["workflow", "step"])
+def test_a_secret_that_is_a_default_appears_in_no_message(project, lab, holder):
+    tool = lab.tool("work", "true", {"pw": "string"}, hints={"cwltool:Secrets": {"secrets": ["pw"]}})
+    source = "pw" if holder == "workflow" else {"default": "s3cret"}
+    work = step(tool, pw=source) | {"when": "$(inputs.pw)"}
+    inputs = {"pw": {"type": "string", "default": "s3cret"}} if holder == "workflow" else {}
+    project.configure(workflow(inputs, {"work": work}))
+    said = project.streamflow("run", "--debug", code=4).stderr + project.streamflow("status", "last").stdout
+    assert "(secret)" in said and "s3cret" not in said
+
+
+def test_a_job_file_may_name_its_tool(project):
+    project.write("tools/main.cwl", ECHO)
+    project.write("jobs/job.yml", {"cwl:tool": "../tools/main.cwl", "text": "007"})
+    seen = json.loads(project.cwl_runner("jobs/job.yml", "--ratio", "2.5").outputs["seen"])
+    assert (seen["text"], seen["ratio"]) == ("007", 2.5)
+    project.cwl_runner("--validate", "jobs/job.yml")
+    project.write("jobs/job.yml", {"cwl:tool": 3})
+    assert "job.yml:" in project.cwl_runner("jobs/job.yml", code=5).stderr
+
+
+def test_the_options_that_people_pass_to_cwltool(project, lab):
+    project.write("main.cwl", lab.tool("work", 'echo "$KEPT"; [ "$HOME" = "$PWD" ]'))
+    project.env["KEPT"] = "yes"
+    usual = ["--parallel", "--enable-ext", "--disable-color", "--preserve-entire-environment", "--cachedir", "cache"]
+    result = project.cwl_runner(*usual, "--no-warnings", "main.cwl")
+    assert result.text("out") == "yes\n"
+    assert "--cachedir has no effect" in result.stderr and "--parallel" not in result.stderr
+    assert "streamflow prov" in project.cwl_runner("--provenance", "crate", "main.cwl", code=2).stderr
+    project.write("endless.cwl", ECHO | {"expression": "${ while (true); }"})
+    assert "more than 0.1 s" in project.cwl_runner("--eval-timeout", "0.1", "endless.cwl", code=4).stderr
