@@ -27,6 +27,8 @@ class Externals:
     ) -> None:
         self.earlier: dict[str, ExternalRow] = {}
         """What earlier runs found. An untouched file is not hashed again."""
+        self.continues_from = 0.0
+        """If this run continues the earlier one, when that was last active."""
         self.restored: dict[str, str] = {}
         """Locations that are served from a copy in the snapshot, with its path."""
         self._artifacts = artifacts
@@ -57,6 +59,11 @@ class Externals:
             artifact.digest = hashlib.sha1(f"{location}\0{stamp}".encode()).hexdigest() + "s"
         elif earlier and earlier.stamp == stamp and earlier.node:
             artifact.node, artifact.digest = load_node(json.loads(earlier.node)), earlier.digest
+        elif earlier and earlier.node and _grew(load_node(json.loads(earlier.node)), node, self.continues_from):
+            # `accept` would have let the earlier runner go on. The row stays, so that a fork still sees the change.
+            artifact.digest = earlier.digest
+            self._recorder.put(earlier)
+            return
         self._record(artifact, stamp)
 
     def _record(self, artifact: Artifact, stamp: str) -> None:
@@ -140,6 +147,16 @@ def lost(artifact: Artifact) -> InputError:
         f"the input {artifact.home.path}{where} was changed or removed during the run",
         hint="Put it back and resume, or fork the run to use it as it is now.",
     )
+
+
+def _grew(before: Node, now: Node, until: float) -> bool:
+    """Whether a directory has only gained entries, and none after `until`."""
+    if before.children is None or not until:
+        return False
+    found = dict(now.walk())
+    files = ((node, found.get(path)) for path, node in before.walk() if node.children is None)
+    kept = all(same and same.stamp() == node.stamp() for node, same in files)
+    return kept and all(node.ctime <= until * 1e9 for node in found.values())
 
 
 def _strict_stamp(node: Node) -> str:

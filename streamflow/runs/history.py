@@ -8,6 +8,7 @@ from functools import partial
 from streamflow.data.artifacts import Replica
 from streamflow.engine.context import Context
 from streamflow.engine.reuse import History, is_beneath
+from streamflow.runs import status
 from streamflow.runs.launch import Launch
 from streamflow.store import catalog
 from streamflow.store.format import AttemptRow, CopyRow, ExternalRow, FolderRow, JobRow, StepRow
@@ -23,6 +24,8 @@ def load_data(launch: Launch, context: Context) -> None:
     earlier = _lineage(launch)[::-1]
     if launch.source and not earlier:  # A rerun reuses no job, but need not hash an untouched input again.
         context.data.externals.earlier = {row.uri: row for row in launch.source.rows(ExternalRow)}
+    if continued := launch.resumed or (launch.source if launch.header.verb == "recover" else None):
+        context.data.externals.continues_from = status.last_active(continued)
     for record in (*earlier, *filter(None, [launch.resumed])):
         context.data.externals.earlier |= {row.uri: row for row in record.rows(ExternalRow)}
         context.deployments.remember(record.rows(FolderRow), record.fact("undeployed", []))

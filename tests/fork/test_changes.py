@@ -34,6 +34,22 @@ def test_an_input_directory_may_contain_the_records(project, lab):
     assert lab.take() == {"work": 2}
 
 
+def test_what_a_tool_added_to_an_input_directory_stops_no_resume(project, lab):
+    index = lab.tool("index", 'touch "$1/index"', {"d": "Directory"})
+    search = lab.tool("search", '[ -e "$LAB/open-x" ]', {"f": "File"})
+    steps = {"index": step(index, d="d"), "search": step(search, f="index/out")}
+    project.configure(workflow({"d": "Directory"}, steps, out="search/out"), {"d": file("d", "Directory")})
+    project.write("d/genome", "x")
+    project.streamflow("run", "--name", "source", code=1)
+    project.streamflow("resume", "source", code=1)
+    lab.open("x")
+    project.streamflow("rerun", "--recover", "source")
+    assert lab.take() == {"index": 1, "search": 3}
+    assert "input d changed" in fork(project, options=["--dry-run"]).stdout
+    project.write("d/added by hand", "y")
+    assert "has changed" in project.streamflow("resume", "source", code=5).stderr
+
+
 @pytest.mark.parametrize("field", ["baseCommand", "arguments"])
 def test_a_script_that_an_interpreter_is_given_counts(project, lab, field):
     script = project.write("script.sh", "echo one")
