@@ -81,6 +81,10 @@ class ClusterConnector(ContainerConnector):
         text = await self.on_objects("get", "--ignore-not-found", "--output=json", manifests=manifests)
         return pods.items(json.loads(text or "null"))
 
+    async def free_names(self, ended: Sequence[Object]) -> None:
+        """Remove pods that have ended. By force, since a node that has vanished would never confirm it."""
+        await self.on_objects("delete", "--ignore-not-found", "--force", "--grace-period=0", manifests=ended)
+
     async def _list(self, kind: str, namespaces: Iterable[str]) -> list[Object]:
         found = []
         for namespace in namespaces:

@@ -70,7 +70,7 @@ class HelmConnector(ClusterConnector):
         wanted = [each for each in await self._manifests() if each["kind"] == "Pod"]
         found = await self.existing(wanted)
         ended = [pod for pod in found if pods.has_ended(pod)]
-        await self.on_objects("delete", "--ignore-not-found", "--now", manifests=ended)
+        await self.free_names(ended)
         if ended or len(found) < len(wanted):
             await self._helm("rollback", "--no-hooks", "--", self._release, revision)
 

@@ -38,8 +38,7 @@ class KubernetesConnector(ClusterConnector):
                 hint = "Set `external: true` to use what is there, or deploy to another `namespace`."
                 raise ClientError(f"{pods.name(thing)} exists, and this run did not create it", hint=hint)
             elif thing["kind"] == "Pod" and pods.has_ended(thing):
-                # Nothing else would replace it, and until it is gone it holds the name.
-                await self._delete([thing], "--now")
+                await self.free_names([thing])  # Nothing else would replace it.
             else:
                 kept.append(thing)
         missing = [each for each in await self._manifests() if not any(self._same(each, thing) for thing in kept)]
@@ -49,9 +48,6 @@ class KubernetesConnector(ClusterConnector):
         spaces = {manifest["metadata"].get("namespace"), thing["metadata"].get("namespace")} - {None}
         return pods.name(manifest) == pods.name(thing) and len(spaces) < 2
 
-    async def _delete(self, objects: list[Object], *arguments: str) -> None:
-        own = [thing for thing in objects if pods.label(thing, OWNER_LABEL) == self.tag]
-        await self.on_objects("delete", "--ignore-not-found", *arguments, manifests=own)
-
     async def undeploy(self) -> None:
-        await self._delete(await self.objects(), "--wait=false")
+        own = [thing for thing in await self.objects() if pods.label(thing, OWNER_LABEL) == self.tag]
+        await self.on_objects("delete", "--ignore-not-found", "--wait=false", manifests=own)
