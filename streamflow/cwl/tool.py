@@ -12,7 +12,7 @@ from typing import Any
 
 from streamflow.core.command import Command, Image, Package, Resources, Runtime, Staged
 from streamflow.core.data import Files, Produced
-from streamflow.core.errors import ToolError
+from streamflow.core.errors import DocumentError, ToolError
 from streamflow.cwl.arguments import CommandLine
 from streamflow.cwl.expressions import Field, Scope, as_text, is_expression, show
 from streamflow.cwl.fileobjects import Invalid, change_entries, complete, display, locate
@@ -82,6 +82,10 @@ def _image(process: Process) -> Image | None:
         """A SIF file beside the document comes before the places where the engine would look."""
         return path if name and name.endswith(".sif") and os.path.isfile(path := archive(name) or "") else name
 
+    if (outdir := docker.get("dockerOutputDirectory")) and not (outdir.startswith("/") and outdir.strip("/")):
+        where = process.locate("requirements" if "DockerRequirement" in process.requirements else "hints")
+        raise DocumentError(f"dockerOutputDirectory is '{outdir}'", where, "Give an absolute path, such as /output.")
+
     return Image(
         required="DockerRequirement" in process.requirements,
         pull=image(docker.get("dockerPull")),
@@ -89,7 +93,7 @@ def _image(process: Process) -> Image | None:
         import_from=archive(docker.get("dockerImport")),
         dockerfile=docker.get("dockerFile"),
         image_id=image(docker.get("dockerImageId")),
-        outdir=docker.get("dockerOutputDirectory"),
+        outdir=outdir and posixpath.normpath(outdir),
     )
 
 

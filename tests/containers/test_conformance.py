@@ -1,5 +1,7 @@
 """The CWL conformance suite with real engines. Its images are stand-ins, made of this machine's programs."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.conformance import suite
@@ -30,6 +32,19 @@ def test_those_about_containers(case, check):
 
 
 @pytest.mark.everything
+@pytest.mark.parametrize("engine", ["docker"], indirect=True)
 @pytest.mark.parametrize("case", suite.cases())
 def test_all(case, check):
+    check(case)
+
+
+def names_an_image(parameter):
+    (case,) = parameter.values
+    return parameter in USUAL or "DockerRequirement" in Path(case.arguments[0].partition("#")[0]).read_text()
+
+
+@pytest.mark.everything
+@pytest.mark.parametrize("engine", ["podman", "apptainer"], indirect=True)
+@pytest.mark.parametrize("case", [each for each in suite.cases() if names_an_image(each)])
+def test_other_engines(case, check):
     check(case)

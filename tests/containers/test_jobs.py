@@ -79,6 +79,44 @@ def test_links_that_lead_out_of_a_directory(project, engine):
     assert run(project, document, {"data": file(project / "data", "Directory")}).text("out") == "1\n2\n3\n"
 
 
+def test_a_directory_whose_path_is_a_link(project, engine):
+    project.write("deep/reference", "right\n")
+    project.write("reference", "wrong\n")
+    (project / "deep/data").mkdir()
+    (project / "deep/data/link").symlink_to("../reference")
+    (project / "alias").symlink_to("deep/data")
+    document = tool('cat "$1/link"', {"data": "Directory"})
+    assert run(project, document, {"data": file(project / "alias", "Directory")}).text("out") == "right\n"
+
+
+@pytest.mark.parametrize("ports", [1, 5], ids=["one-large-array", "small-arrays"])
+def test_many_inputs_that_are_links(project, engine, ports):
+    (project / "links").mkdir()
+    paths = []
+    for number in range(150):
+        real, link = project.write(f"raw/{number}/reads", f"{number}\n"), project / f"links/{number}"
+        link.symlink_to(real if number % 2 else real.parent)
+        paths.append(link if number % 2 else link / "reads")
+    inputs = {f"port{port}": [file(path) for path in paths[port::ports]] for port in range(ports)}
+    result = run(project, tool('cat "$@"', dict.fromkeys(inputs, "File[]")), inputs)
+    assert sorted(map(int, result.text("out").split())) == list(range(150))
+
+
+def test_an_output_directory_above_the_inputs(project, engine):
+    image = {"dockerPull": BUSYBOX, "dockerOutputDirectory": f"{project.path}/"}
+    outputs = {"all": {"type": "File[]", "outputBinding": {"glob": ["*", ".*"]}}}
+    document = tool('cat "$@" >made; ln -s "$PWD/made" link', {"data": "File[]"}, image=image, outputs=outputs)
+    inputs = {"data": [file(project.write("one", "1\n")), file(project.write("in/two", "2\n"))]}
+    result = run(project, document, inputs)
+    assert [each["basename"] for each in result.outputs["all"]] == ["link", "made", "out.txt"]
+    assert result.text("all") == ["1\n2\n", "1\n2\n", ""]
+
+    document["requirements"]["InitialWorkDirRequirement"] = {"listing": "$(inputs.data)"}
+    assert "Keep the input outside" in run(project, document, inputs, code=1).stderr
+    image["dockerOutputDirectory"] = "results"
+    assert "absolute path" in run(project, document, inputs, code=4).stderr
+
+
 def test_output_directory_and_absolute_entries(project, engine):
     listing = [
         {"entryname": "/settings/tool.conf", "entry": "configured\n"},

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import posixpath
 from collections import defaultdict
@@ -10,6 +11,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from streamflow.core.command import Command, Staged
+from streamflow.core.data import Filesystem
 from streamflow.core.deployment import Attempt
 from streamflow.core.values import Memo
 from streamflow.deployment.containers.client import Client
@@ -20,6 +22,15 @@ _MOST = 64
 _SYSTEM = frozenset(("/bin", "/dev", "/etc", "/lib", "/lib64", "/proc", "/sbin", "/sys", "/usr"))
 _IMAGES_OWN = _SYSTEM | {"/opt", "/var", "/usr/bin", "/usr/lib", "/usr/local", "/usr/share"}
 
+_PRINT_REAL = r"""
+real() {
+  if [ -d "$1" ]; then cd -P "$1" && printf %s "$PWD"
+  elif [ -h "$1" ]; then readlink -fn "$1"
+  else cd -P "${1%/*}/" && printf %s "${PWD%/}/${1##*/}"
+  fi 2>/dev/null
+  printf '\0'
+}
+"""
 _LIST_LINKS = r"""
 links() {
   [ -e "$1" ] || return 0
@@ -40,26 +51,26 @@ class Mount(NamedTuple):
         return f'--mount=type=bind,"src={source}","dst={target}"' + ("" if self.writable else ",readonly")
 
 
-def _upwards(path: str) -> Iterator[str]:
+def upwards(path: str) -> Iterator[str]:
     """A path and its ancestors, without the root."""
     while path:
         yield path
         path = path.rpartition("/")[0]
 
 
-def _within(path: str, folders: Collection[str]) -> bool:
-    return any(ancestor in folders for ancestor in _upwards(path))
+def within(path: str, folders: Collection[str]) -> bool:
+    return any(ancestor in folders for ancestor in upwards(path))
 
 
-def _outermost(paths: Collection[str]) -> set[str]:
-    return {path for path in paths if not _within(path.rpartition("/")[0], paths)}
+def outermost(paths: Collection[str]) -> set[str]:
+    return {path for path in paths if not within(path.rpartition("/")[0], paths)}
 
 
 def _few(paths: Iterable[str]) -> set[str]:
     """Paths that cover `paths`, and as little else as `_MOST` allows. The deepest and fullest folders merge first."""
     # Docker trims a mount's path, and sends it as JSON, which cannot hold every name.
-    nameable = (next((up for up in _upwards(p) if up.isprintable() and up == up.rstrip()), p) for p in paths)
-    kept = _outermost(set(nameable))
+    nameable = (next((up for up in upwards(p) if up.isprintable() and up == up.rstrip()), p) for p in paths)
+    kept = outermost(set(nameable))
     depth = max((path.count("/") for path in kept), default=0)
     while len(kept) > _MOST and (depth := depth - 1):
         groups = defaultdict(list)
@@ -78,27 +89,55 @@ class Mounts:
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._shared: Memo[set[str]] = Memo()
+        self._shared: Memo[list[Mount]] = Memo()
+        self._sharing = asyncio.Lock()
+        self._real: dict[str, str] = {}
         self._links: dict[str, list[str] | None] = {}
         """Where the symbolic links at or beneath a path lead. None for a path that is missing."""
 
     async def plan(self, attempt: Attempt, outdir: str) -> tuple[Command, list[Mount]]:
-        """The command as the host must stage it, and the mounts, parents first. The tool works in `outdir`."""
+        """The command as the host must stage it, and all mounts but that of `outdir`, in which the tool works."""
         command, mounts = _bring_home(attempt, outdir)
+        links = [entry for entry in command.staging if entry.kind == "link"]
+        # A few files are each mounted by themselves, and the engine then follows their links.
+        if attempt.shared or len(links) > _MOST or any(entry.folder is not False for entry in links):
+            command.staging = await self._direct(command.staging)
         readable = await self._sources(command.staging)
-        for entries in attempt.shared:
-            known = self._shared.get(entries, set)
-            if not known:
-                known |= _few({posixpath.dirname(entry.path) for entry in entries} | await self._sources(entries))
-            readable |= known
+        shared = [m for each in attempt.shared if each for m in await self._share(each, attempt.location.filesystem)]
+        twins = [mount for mount in shared if mount.source != mount.target]
+        readable |= {mount.target for mount in shared}
+        covered = {attempt.folder, *(mount.target for mount in twins)}
         own = [
-            *(Mount(path, path) for path in _few(path for path in readable if not _within(path, [attempt.folder]))),
+            *(Mount(path, path) for path in _few(path for path in readable if not within(path, covered))),
             Mount(attempt.folder, attempt.folder),
             *(Mount(e.source, e.source, True) for e in command.staging if e.kind == "link" and e.writable),
             Mount(attempt.tmpdir, attempt.tmpdir, True),
-            Mount(outdir, attempt.outdir, True),
         ]
-        return command, sorted({mount.target: mount for mount in (*own, *mounts)}.values())
+        return command, list({mount.target: mount for mount in (*own, *twins, *mounts)}.values())
+
+    async def _share(self, entries: Sequence[Staged], filesystem: Filesystem) -> list[Mount]:
+        """The mounts for a value that was staged once for many jobs."""
+        async with self._sharing:
+            known = self._shared.get(entries, list)
+            if not known:
+                folder = twin = posixpath.commonpath([posixpath.dirname(entry.path) for entry in entries])
+                if (direct := await self._direct(entries)) != list(entries):
+                    # Other jobs are reading those links, so containers get a folder of their own in its place.
+                    twin = f"{folder}.{os.urandom(4).hex()}"
+                    await filesystem.stage([e._replace(path=twin + e.path.removeprefix(folder)) for e in direct])
+                known += [Mount(folder, twin), *(Mount(path, path) for path in _few(await self._sources(direct)))]
+        return known
+
+    async def _direct(self, entries: Sequence[Staged]) -> list[Staged]:
+        """With links to real paths. In a mounted folder a symbolic link may dangle, and `..` is another folder."""
+        await self._resolve({entry.source for entry in entries if entry.kind == "link"})
+        return [e._replace(source=self._real[e.source]) if e.kind == "link" else e for e in entries]
+
+    async def _resolve(self, paths: set[str]) -> None:
+        if new := list(paths - self._real.keys()):
+            listing = await self._client.script(_PRINT_REAL + "\n".join(f"real {quote(path)}" for path in new))
+            found = os.fsdecode(listing).split("\0")
+            self._real |= {path: real or path for path, real in zip(new, found, strict=False)}
 
     async def _sources(self, entries: Sequence[Staged]) -> set[str]:
         """What the links among `entries` lead to, also by way of links inside a directory, which would dangle."""
@@ -110,10 +149,10 @@ class Mounts:
             ahead = {path for path in ahead if self._links[path] is not None}
             found |= ahead
             targets = {target for path in ahead for target in self._links[path] or ()}
+            await self._resolve(targets)
+            targets |= {self._real[path] for path in targets}
             # A link into the system, as a virtual environment has, means the image's file and not the host's.
-            ahead = {
-                path for path in targets if path != "/" and not _within(path, found) and not _within(path, _SYSTEM)
-            }
+            ahead = {path for path in targets if path != "/" and not within(path, found) and not within(path, _SYSTEM)}
         return found
 
     async def _look_into(self, paths: set[str]) -> None:
@@ -133,16 +172,16 @@ class Mounts:
 def _bring_home(attempt: Attempt, outdir: str) -> tuple[Command, list[Mount]]:
     """Move what is to be staged at paths of the container's own into the attempt's folder, and mount it from there."""
     command = attempt.command
-    strays = {e.path: e for e in command.staging if not _within(e.path, [attempt.folder, attempt.tmpdir])}
+    strays = {e.path: e for e in command.staging if not within(e.path, [attempt.folder, attempt.tmpdir])}
     home = f"{attempt.folder}/mounted"
     staging = [entry._replace(path=home + entry.path) if entry.path in strays else entry for entry in command.staging]
     mounts = [
-        Mount(path, home + path, strays[path].kind != "link" or strays[path].writable) for path in _outermost(strays)
+        Mount(path, home + path, strays[path].kind != "link" or strays[path].writable) for path in outermost(strays)
     ]
     # The host opens the standard input.
     stdin = command.stdin
-    if stdin and _within(stdin, strays):
+    if stdin and within(stdin, strays):
         stdin = home + stdin
-    elif stdin and _within(stdin, [outdir]):
+    elif stdin and within(stdin, [outdir]):
         stdin = attempt.outdir + stdin.removeprefix(outdir)
     return replace(command, staging=staging, stdin=stdin), mounts

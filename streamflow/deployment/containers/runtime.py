@@ -22,6 +22,7 @@ from streamflow.core.deployment import Attempt, DeploymentContext, DeploymentSet
 from streamflow.core.errors import RefusedError
 from streamflow.deployment.containers.client import Client, ClientError
 from streamflow.deployment.containers.mounts import Mount, Mounts
+from streamflow.deployment.containers.outdir import with_tidying
 from streamflow.deployment.local import LocalConnector
 from streamflow.deployment.local_files import LocalFilesystem
 from streamflow.deployment.quoting import quote
@@ -78,8 +79,8 @@ class Runtime(ABC):
         """The stated maxima as options, which every engine spells alike. A minimum is no limit."""
         limits: dict[str, Any] = {}
         if resources.cores_max:
-            # Docker refuses a limit above what the host has.
-            limits["cpus"] = f"{min(resources.cores_max, self.location.cores or resources.cores_max):g}"
+            # Docker refuses a limit above what the host has, and the kernel one below a hundredth.
+            limits["cpus"] = f"{max(0.01, min(resources.cores_max, self.location.cores or resources.cores_max)):g}"
         if resources.memory_max and "memory" not in self.options:
             limits["memory"] = limits["memorySwap"] = f"{max(resources.memory_max, 6)}m"  # Docker's least
         return limits
@@ -116,7 +117,9 @@ class Engine:
         command, mounts = await self.runtime.mounts.plan(attempt, outdir)
         argv, staging = shortened(replace(attempt, command=command))
         command = replace(command, argv=list(argv), staging=list(staging))
-        return await self.runtime.contain(replace(attempt, command=command), self.image, outdir, mounts)
+        parents_first = sorted([*mounts, Mount(outdir, attempt.outdir, True)])
+        command = await self.runtime.contain(replace(attempt, command=command), self.image, outdir, parents_first)
+        return command if outdir == attempt.outdir else with_tidying(command, attempt, outdir, mounts)
 
 
 async def here(context: DeploymentContext) -> Location:
@@ -126,7 +129,7 @@ async def here(context: DeploymentContext) -> Location:
 def memory_meanings(options: Mapping[str, Any]) -> dict[int, str]:
     """The kernel's SIGKILL, as a shell reports it and as a parent sees it."""
     if "memory" not in options:
-        return {}
+        return dict.fromkeys((137, -9), "it was killed, which most often means that its host ran out of memory")
     return dict.fromkeys((137, -9), f"its container ran out of memory, at a limit of {options['memory']}")
 
 
@@ -135,7 +138,8 @@ def is_queue(location: Location) -> bool:
 
 
 def title(image: Image) -> str:
-    return image.pull or image.image_id or image.load or image.import_from or "of the dockerFile"
+    unnamed = "of the dockerFile" if image.dockerfile else "of the DockerRequirement"
+    return image.pull or image.image_id or image.load or image.import_from or unnamed
 
 
 def local_path(source: str) -> str | None:
