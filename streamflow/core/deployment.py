@@ -172,7 +172,10 @@ class Connector(Plugin, ABC):
 
     @abstractmethod
     async def kill(self, attempt: Attempt) -> None:
-        """End the attempt's whole process tree, whichever runner started it. Harmless if it is not running."""
+        """End the attempt's whole process tree, whichever runner started it. Harmless if it is not running.
+
+        Raises LocationError, within seconds, if it may still be running.
+        """
 
     async def adopt(self, attempt: Attempt) -> Outcome:
         """Wait for an attempt that an earlier runner started. Raises JobLostError if it is dead or never began."""

@@ -20,7 +20,7 @@ from streamflow.store.format import AttemptRow
 
 logger = logging.getLogger("streamflow")
 
-UNFINISHED = ("queued", "running", "unreachable")
+UNFINISHED = ("queued", "running", "unreachable", "abandoned")
 """The statuses of an attempt that may still be running."""
 
 _TAIL_BYTES = 4096
@@ -80,7 +80,7 @@ async def end_orphan(context: Context, row: AttemptRow) -> None:
     try:
         await kill(context, row)
     except StreamFlowError as error:
-        logger.warning("%s may still be running on %s: %s", row.job, row.location, error.summary)
+        logger.warning("%s may still be running on '%s': %s", row.job, row.location, error.summary)
 
 
 def describe_exit(outcome: Outcome, command: Command) -> str:

@@ -23,6 +23,8 @@ from streamflow.store.format import AttemptRow
 
 _SECOND_LOOKS = 3
 _LONGEST_KILL_GAP = 10
+_KILL_WAIT = 10
+"""Seconds for which a job waits for the end of its outdated attempt, which may be taking its room."""
 
 
 def setting_of(target: Target, deployments: Mapping[str, DeploymentSettings], env: Mapping[str, str]) -> str:
@@ -72,7 +74,8 @@ class Dispatcher:
                         continue  # It died while nobody was watching, and that has been paid for if it had to be.
                 else:
                     if orphan:
-                        self._abandon(job, orphan)
+                        job.last_attempt = None
+                        self.abandon(orphan)
                     await context.check_images(lease.pool.target, location)
                     finished = await self._executor.execute(job, ports, lease, resources, epoch)
                 return finished, self._setting(lease.pool.target)
@@ -89,10 +92,9 @@ class Dispatcher:
     ) -> tuple[Lease, int]:
         context = self._context
         if orphan := _orphan(job):
-            if orphan.key != job.key:
-                with suppress(StreamFlowError):
-                    await kill(context, orphan)
-                self._abandon(job, orphan)
+            if orphan.key != job.key or orphan.status == "abandoned":
+                job.last_attempt = None
+                await asyncio.wait([self.abandon(orphan)], timeout=_KILL_WAIT)
             elif lease := await context.scheduler.reclaim(request, target_of(orphan), orphan.location):
                 return lease, context.data.artifacts.epoch
         looks = 0
@@ -106,7 +108,7 @@ class Dispatcher:
                 return lease, epoch
             context.scheduler.release(lease)  # Something failed while it waited, and may have taken its inputs.
 
-    def _abandon(self, job: JobState, row: AttemptRow) -> None:
+    def abandon(self, row: AttemptRow) -> asyncio.Task[None]:
         """Have an attempt killed as soon as its location answers, since another is about to take its place."""
 
         async def persist() -> None:
@@ -117,9 +119,9 @@ class Dispatcher:
                     return
                 await asyncio.sleep(gap)
 
-        job.last_attempt = None
+        self._context.recorder.put(row._replace(status="abandoned"))
         self.abandoned.append(row)
-        self._context.data.background.start(persist())
+        return self._context.data.background.start(persist())
 
     async def _targets(self, job: JobState) -> Sequence[Target]:
         binding = job.node.binding

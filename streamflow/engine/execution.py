@@ -10,7 +10,6 @@ import math
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -210,9 +209,11 @@ class Executor:
             finished = await self._collect(job, prepared, outcome, log)
         except asyncio.CancelledError:
             if not (context.leaving_jobs and connector.outlives_runner):
-                with suppress(StreamFlowError):
+                try:
                     await connector.kill(attempt)
-                log.update("cancelled")
+                    log.update("cancelled")
+                except StreamFlowError:
+                    log.update("abandoned")
             raise
         except StreamFlowError as error:
             shown = await evidence(context, attempt, prepared.invocation.command) if "exit_code" in log.detail else {}

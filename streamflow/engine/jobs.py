@@ -54,6 +54,11 @@ class Jobs:
         self._inputs_texts: dict[JobState, str] = {}
         context.data.retry_policy = self._retry_policy
 
+    def end_abandoned(self) -> None:
+        """Go on trying to kill what earlier runners could not."""
+        for row in self._reuse.history.abandoned:
+            self._dispatcher.abandon(row)
+
     async def run(
         self, node: Node, name: str, indices: tuple[int, ...], twins: tuple[int, ...], inputs: dict[str, Any]
     ) -> dict[str, Any]:

@@ -28,6 +28,8 @@ class History:
     """The jobs of this same run, when it is resumed."""
     attempts: dict[str, AttemptRow] = field(default_factory=dict)
     """Their last attempts, where those did not succeed."""
+    abandoned: list[AttemptRow] = field(default_factory=list)
+    """Attempts that were given up, and could not be killed then."""
     attempt_counts: dict[str, int] = field(default_factory=dict)
     offered: dict[str, dict[str, JobRow]] = field(default_factory=dict)
     """The results of the runs that this one comes from, by key and then by name. Each is claimed once."""

@@ -42,7 +42,9 @@ def load_jobs(launch: Launch) -> History:
                 history.own[name] = row._replace(causes=None)
         history.attempt_counts = dict(record.query("SELECT job, max(number) FROM attempts GROUP BY job"))
         for attempt in record.rows(AttemptRow, "status != 'succeeded'"):
-            if attempt.number == history.attempt_counts[attempt.job]:
+            if attempt.status == "abandoned":
+                history.abandoned.append(attempt)
+            elif attempt.number == history.attempt_counts[attempt.job]:
                 history.attempts[attempt.job] = attempt
     claimed = {row.origin for row in history.own.values()}
     forced: list[str] = []  # What a nearer run forced is not taken from a farther one.

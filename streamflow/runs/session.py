@@ -144,6 +144,7 @@ class Session:
         if launch.resumed:
             await self._end_local_orphans()
         if not self._dry:
+            self._jobs.end_abandoned()
             await self._deployments.start_eager()
         outputs = await self._evaluator.run(launch.code.root, values, self._fetch)
         if outputs is not None and not self._dry:

@@ -94,7 +94,8 @@ class AttemptRow(NamedTuple):
     id: str
     key: str
     status: str
-    """queued, running, succeeded, failed, cancelled, lost, or unreachable (it may still be running)."""
+    """queued, running, succeeded, failed, cancelled, lost, unreachable (it may still be running, and can be adopted),
+    or abandoned (it may still be running, and is to be killed)."""
     location: str
     folder: str
     submitted: float

@@ -211,6 +211,28 @@ def test_a_job_that_outlasts_an_outage_is_adopted_not_doubled(project, lab, star
     assert lab.executions == {"s0": 1}
 
 
+@pytest.mark.everything
+@pytest.mark.parametrize("how", ["retried elsewhere", "cancelled"])
+def test_a_job_given_up_while_its_host_was_away_is_killed_by_the_next_runner(project, lab, start_host, how):
+    hosts = {"a": (a := start_host("a", relayed=True)), "b": start_host("b")}
+    process = chain(lab, "if once first; then gate forever; fi; gate second")
+    ssh = {"reconnectTimeout": 1 if how == "retried elsewhere" else 600}
+    configure(project, process, hosts, {"/": "a b"}, ssh=ssh, **rollback(max_retries=1))
+    running = project.start("run")
+    lab.wait_at("forever")
+    a.relay.accepting = False
+    a.relay.cut()
+    if how == "retried elsewhere":
+        lab.wait_at("second")
+    running.signal(signal.SIGTERM if how == "retried elsewhere" else signal.SIGINT)
+    running.finish(None)
+    a.relay.accepting = True
+    lab.open("second")
+    project.streamflow("resume", "last")
+    assert lab.executions == {"s0": 2}
+    assert not any("gate forever" in line for line in a.commands())
+
+
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGHUP])
 def test_resume_adopts_jobs_that_are_running_or_have_finished(project, lab, start_host, number):
     configure(project, scatter(lab, 'gate "$1"; touch "$LAB/done-$1"'), {"a": start_host()}, inputs={"ns": [0, 1]})

@@ -139,7 +139,10 @@ class QueueConnector(Connector):
         # Only a job that is out of reach is left to run, for a resume to adopt.
         left = not job.ended_at or (job.entry and job.entry.state in ("impossible", "stuck"))
         if job.submission and left and not isinstance(result, LocationError):
-            await self.kill(job.attempt)
+            try:
+                await self.kill(job.attempt)
+            except LocationError:
+                self._cluster.warn("some jobs could not be cancelled, and may still be in the queue")
         if isinstance(result, Exception):
             raise result
         return result
@@ -151,7 +154,7 @@ class QueueConnector(Connector):
         self._doomed[attempt.id] = job
         await self._killer.ask([])
         if attempt.id in self._doomed:
-            self._cluster.warn("some jobs could not be cancelled, and may still be in the queue")
+            raise LocationError(f"the queue of '{self._cluster.name}' has not confirmed its cancellation")
 
     async def _kill_doomed(self, _: list[None]) -> Sequence[None]:
         await asyncio.sleep(0.02)  # Ctrl-C brings hundreds.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
@@ -14,8 +13,6 @@ from streamflow.deployment.shell import scripts
 from streamflow.deployment.shell.host import Host, persist
 from streamflow.deployment.shell.reports import collect, outcome
 from streamflow.deployment.shell.session import ConnectionCut, prelude
-
-logger = logging.getLogger("streamflow")
 
 _ALREADY_STARTED = 75
 _FIRST_POLL = 0.05
@@ -192,7 +189,7 @@ class Jobs:
         if self._doomed:
             await asyncio.wait([self._keep(self._kill)], timeout=_KILL_SECONDS)
         if attempt and attempt.id in self._doomed:
-            logger.warning("%s may still be running on '%s', which does not answer", attempt.job, self._host.name)
+            raise LocationError(f"'{self._host.name}' does not answer")
 
     async def _kill(self) -> None:
         """All at once, since each search reads the host's whole list of processes."""

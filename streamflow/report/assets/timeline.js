@@ -2,7 +2,7 @@
 
 const AXIS = 24, GUTTER = 150, EDGE = 16, PADDING = 5, TALLEST = 560;
 const FAULTS = new Set(["failed", "lost", "unreachable"]);
-const STOPPED = new Set(["cancelled", "interrupted"]);
+const STOPPED = new Set(["cancelled", "abandoned", "interrupted"]);
 const TICKS = [1, 2, 5, 10, 20, 50, 100, 200, 500].concat(
   [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400, 604800].map(s => s * 1000));
 
