@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from streamflow.core.data import from_uri
 from streamflow.core.errors import StreamFlowError, TransferError, UsageError
 from streamflow.core.tasks import settle
 from streamflow.recovery.checkpoint_manager import HOLDS
@@ -72,8 +71,9 @@ async def clean(records: Mapping[str, Record], chosen: Sequence[Record], *, dry_
     later = (name for name, record in records.items() if (record.header.ended or oldest) >= oldest)
     kept = [records[name] for name in later if name not in doomed and not states[name]]
     at_work = [record for name, record in sorted(doomed.items()) if states[name] != "fully"]
+    for record in at_work:
+        record.refuse_if_copy(f"Clean it there. To forget it here, delete {record.folder}")
     async with Visits() as visits:
-        _refuse_copies(at_work, visits)
         report.holdings = holdings = await find(at_work, visits)
         _refuse_changes(records, doomed)
         troubled = set()
@@ -98,19 +98,6 @@ async def clean(records: Mapping[str, Record], chosen: Sequence[Record], *, dry_
             _note(holdings, at_work, troubled)
             await visits.local.remove([record.folder for record in report.emptied if forget])
     return report
-
-
-def _refuse_copies(records: Sequence[Record], visits: Visits) -> None:
-    """The records of a project that was copied still name the work folders of the original, which may need them."""
-    for record in records:
-        homes = [f"{visits.settings(record).records}/{record.header.id}"]
-        if not visits.settings(record).file:
-            rows = record.rows(FolderRow, "purpose = 'work'")
-            homes = [os.path.normpath(f"{from_uri(row.uri)[1]}/../../runs/{record.header.id}") for row in rows]
-        for home in homes:
-            if os.path.isdir(home) and not os.path.samefile(home, record.folder):
-                hint = f"Clean it there. To forget it here, delete {record.folder}"
-                raise UsageError(f"run {record.header.name} is a copy of {home}, and shares its files", hint=hint)
 
 
 def _refuse_changes(records: Mapping[str, Record], doomed: Mapping[str, Record]) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from streamflow.config.settings import Settings, WorkflowSettings
-from streamflow.core.errors import InputError, Source, UnsupportedError, suggest
+from streamflow.core.errors import InputError, Source, UnsupportedError, UsageError, suggest
 from streamflow.core.placement import ContainerBinding
 from streamflow.core.plugins import PluginSettings
 from streamflow.core.secrets import Secrets
@@ -132,6 +132,20 @@ class Launch:
         for name in secret_inputs(self.code.process):
             self.secrets.add(self.definition.inputs.get(name))
             self.secrets.add(self.definition.settings_entries.get(name))
+
+    def check_outdir(self) -> None:
+        """Now, and not when the work is done."""
+        outdir = nearest = self.header.outdir
+        while not os.path.lexists(nearest):
+            nearest = os.path.dirname(nearest)
+        problem = f"the outputs cannot be written to {outdir}"
+        hint = "Mend that, or choose another folder with --outdir."
+        if not os.path.isdir(nearest):
+            raise UsageError(f"{problem}: {nearest} is not a folder", hint=hint)
+        if not os.access(nearest, os.W_OK | os.X_OK):
+            if nearest != outdir:
+                raise UsageError(f"{problem}: you may not write in {nearest}", hint=hint)
+            logger.warning("You may not write in %s, so the run will fail if an output is a file.", outdir)
 
     def refuse_operations(self) -> None:
         for leaf in self.code.root.leaves:

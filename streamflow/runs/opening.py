@@ -21,7 +21,7 @@ def open_record(launch: Launch, recorder: Recorder, inputs: dict[str, Any], step
         for row in (fact("undeployed", []), fact("moves", record.moves.dump()), _definition(launch)):
             recorder.put(row)
     elif recorder.folder:
-        project = os.path.dirname(os.path.dirname(launch.code.settings.local_workdir))
+        project = os.path.dirname(os.path.dirname(launch.code.settings.local_workdir))  # PROJECT/.streamflow/work
         moves = fact("moves", Moves.begin(recorder.folder, project).dump())
         recorder.create(launch.header, [moves, *_snapshot(launch, inputs), *steps])
         _hide_from_git(launch.records or "")

@@ -37,6 +37,7 @@ logger = logging.getLogger("streamflow")
 def execute(launch: Launch, control: Control) -> Run:
     """Raises StreamFlowError if the run is refused. Once it has begun, it returns however it ends."""
     launch.refuse_operations()
+    launch.check_outdir()
     return control.drive(Session(launch, control).run())
 
 

@@ -6,6 +6,7 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from streamflow.config import loading as config
@@ -23,6 +24,7 @@ from streamflow.runs.arguments import Given
 from streamflow.runs.launch import Code, Definition, Launch, load_code, new_header, read_settings_file
 from streamflow.runs.lookup import DEFAULT_FILE
 from streamflow.runs.options import Options
+from streamflow.store import catalog
 from streamflow.store.format import SourceRow
 from streamflow.store.reader import Record
 
@@ -109,6 +111,7 @@ def resume(record: Record, options: Options, given: Given = ()) -> Launch:
             f"run {header.name} is still alive, as process {record.lease.pid} on {record.lease.host}",
             hint=f"Wait for it, or stop it with: streamflow cancel {header.id}",
         )
+    record.refuse_if_copy(f"Resume it there, or go on here with: streamflow fork {header.id} {DEFAULT_FILE}")
     header = replace(header, status="running", ended=None, error=None, session=header.session + 1)
     definition, code, secrets = _as_recorded(record, options, given, "resume", same_secrets=True)
     records = os.path.dirname(record.folder)
@@ -162,6 +165,8 @@ def fork_code(record: Record, file: str | None, options: Options) -> tuple[Defin
     if _is_cwl(file):
         settings, workflow, sources = _recorded_settings(record, before)
         definition = replace(before, reference=absolute(file))
+        if before.settings_file and os.path.exists(before.settings_file):
+            definition.requirements = jobfile.read_requirements(before.settings_file)
     else:
         settings = config.load(os.path.abspath(file), sources)
         workflows = {workflow.name: workflow for workflow in settings.workflows}
@@ -201,7 +206,9 @@ def _derived(
 
 def _known_actions(actions: Sequence[str], source: Record, code: Code) -> list[str]:
     names = [node.path for node in code.root.walk()]
-    names += (name for (name,) in source.query("SELECT name FROM jobs")) if actions else ()
+    earlier = catalog.reusable(source.header, partial(catalog.by_id, os.path.dirname(source.folder)))
+    for record in (source, *earlier) if actions else ():
+        names += (name for (name,) in record.query("SELECT name FROM jobs"))
     known = []
     for action in actions:
         path = f"/{action.strip('/')}"

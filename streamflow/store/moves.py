@@ -14,17 +14,23 @@ class Moves:
     """The folders that a run's project has had."""
 
     def __init__(self, folder: str, inside: str = "", homes: Sequence[str] = ()) -> None:
-        """`folder` holds the record, and lies at the path `inside` in its project. With no `inside` it lies apart."""
+        """`folder` holds the record, and lies at the path `inside` in its project."""
         self.home = folder.removesuffix(inside) if inside and folder.endswith(inside) else None
         self._inside, self._homes = inside, homes
-        # Where the record still exists, the project was copied and not moved, and its files are still there.
-        self.left = [old for old in homes if self.home and old != self.home and not os.path.isdir(old + inside)]
+        others = {old: os.path.isdir(old + inside) for old in homes if old != self.home}
+        self.left = [old for old, remains in others.items() if self.home and not remains]
+        copied = (old + inside for old, remains in others.items() if remains)
+        self.original = next((other for other in copied if not os.path.samefile(other, folder)), None)
+        """The record that this one is a copy of. It names that one's files, which are still there."""
         # The present home is among them, and the longest comes first, since one may lie in another.
         self._known = sorted([*self.left, self.home], key=len, reverse=True) if self.left and self.home else []
 
     @staticmethod
     def begin(folder: str, project: str) -> Moves:
-        return Moves(folder, folder.removeprefix(project) if folder.startswith(f"{project}/") else "")
+        """Records that are kept outside their project do not move with it."""
+        return Moves(
+            folder, folder.removeprefix(project if folder.startswith(f"{project}/") else os.path.dirname(folder))
+        )
 
     def dump(self) -> dict[str, Any]:
         return {"inside": self._inside, "homes": sorted({*self._homes, self.home or ""} - {""})}

@@ -36,6 +36,12 @@ class Record:
         if self.header.status == "running" and not self.lease.is_alive():
             self.header.status = "interrupted"
 
+    def refuse_if_copy(self, hint: str) -> None:
+        """For whatever would change the run's files, which the original may need."""
+        if self.moves.original:
+            message = f"run {self.header.name} is a copy of {self.moves.original}, and shares its files"
+            raise UsageError(message, hint=hint)
+
     @contextmanager
     def _connect(self) -> Iterator[sqlite3.Connection]:
         # Not read-only: after a crash, the first reader has to roll the journal back.

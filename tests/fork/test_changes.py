@@ -155,3 +155,34 @@ def test_a_directory_that_links_to_an_input_follows_that_input(project, lab):
     project.write("data.txt", "y")
     fork(project, "--f", project.write("kept/data.txt", "x"), options=["--outdir", "results"])
     assert (project / "results/d/f").read_text() == "x"
+
+
+def test_a_copied_project_forks_its_runs_and_leaves_the_original_alone(project, lab):
+    project.write("data.txt", "x")
+    project.configure(pipeline(lab), {"data": file("data.txt"), "ns": [1, 2], "title": "T"})
+    lab.open("fail2")
+    project.streamflow("run", "--on-error", "continue", code=1)
+    (lab.folder / "open-fail2").unlink()
+    lab.take()
+    original, project.path = project.path, shutil.copytree(project.path, project / "../copy", symlinks=True).resolve()
+    before = set(original.rglob("*"))
+    assert "is a copy of" in project.streamflow("resume", "last", code=2).stderr
+    assert fork(project).text("out") == "T\n1 X\n2 X\n"
+    assert lab.take() == {"score 2": 1, "merge": 1}
+    assert set(original.rglob("*")) == before
+
+
+def test_requirements_in_the_settings_file_count_when_a_document_is_forked(project, lab):
+    def settings(value):
+        return {"cwl:requirements": [{"class": "EnvVarRequirement", "envDef": [{"envName": "A", "envValue": value}]}]}
+
+    project.configure(lab.tool("work", "echo $A"), settings("1"))
+    project.streamflow("run")
+    project.write("inputs.yml", settings("2"))
+    assert project.streamflow("fork", "last", "main.cwl").text("out") == "2\n"
+
+
+def test_an_impossible_output_folder_is_refused_before_any_job(project, lab):
+    project.configure(lab.tool("work", ""))
+    assert "main.cwl is not a folder" in project.streamflow("run", "--outdir", "main.cwl/results", code=2).stderr
+    assert lab.take() == {}

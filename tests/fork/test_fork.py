@@ -133,6 +133,13 @@ def test_forcing(project, lab, finished, actions, executions):
     assert lab.take() == executions
 
 
+def test_a_job_can_be_forced_that_only_the_source_of_a_failed_fork_has(project, lab, finished):
+    lab.open("fail3")
+    fork(project, "--ns", "3", code=1)
+    fork(project, "--ns", "[1, 2]", options=["--force-rerun-action", "/score/1"])
+    assert lab.take() == {"score 3": 1, "score 2": 1}
+
+
 def test_an_unknown_action_is_ignored_with_a_warning(project, lab, finished):
     assert "Did you mean '/score'?" in fork(project, options=["--force-rerun-action", "/scor"]).stderr
     assert lab.take() == {}
