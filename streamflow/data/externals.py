@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from urllib.parse import unquote, urlsplit
 
 from streamflow.core.data import LOCAL, Filesystem, Node, from_uri, to_uri
@@ -131,6 +132,18 @@ class Externals:
             artifact.node = node
         artifact.home.stamp = node.stamp()
         return True
+
+    async def edited(self, artifacts: Iterable[Artifact | None]) -> Artifact | None:
+        """An input file on this machine whose content is no longer what its digest says."""
+        files = [a for a in artifacts if a and not a.producer and a.node.children is None]
+        files = [artifact for artifact in files if artifact.home.filesystem == LOCAL]
+        with suppress(TransferError):
+            nodes = await self._deployments.local.scan([artifact.home.path for artifact in files]) if files else []
+            for artifact, node in zip(files, nodes, strict=True):
+                # One that is merely gone was read as it was, or not at all.
+                if node and node.stamp() != artifact.home.stamp and not await self.accept(artifact, node):
+                    return artifact
+        return None
 
     async def changed(self, locations: Iterable[str]) -> list[str]:
         """Those of `locations` whose content is no longer what the earlier run found."""

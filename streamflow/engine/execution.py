@@ -171,7 +171,7 @@ class Executor:
             prepared.detail["meanings"] = list(attempt.command.exit_meanings.items())
         elif tool.programs and context.recorder.folder:
             found = await context.programs.find(location, tool.programs, attempt.command.env.get("PATH"))
-            prepared.program = found and found[1]
+            prepared.program = found.program if found else None
             if location.connector.outlives_runner:
                 prepared.detail["program"] = prepared.program
 

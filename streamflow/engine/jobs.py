@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+import logging
 import time
 from collections.abc import Mapping
 from functools import partial
@@ -30,6 +31,8 @@ from streamflow.engine.reuse import History, Reuse
 from streamflow.engine.scheduler import Halted
 from streamflow.engine.state import Budget, JobState, Stop
 from streamflow.store.format import AttemptRow, JobRow, StepRow
+
+logger = logging.getLogger("streamflow")
 
 
 class Jobs:
@@ -232,7 +235,7 @@ class Jobs:
     async def _succeed(
         self, job: JobState, body: Body, ports: dict[str, Port], finished: Finished, setting: str | None
     ) -> None:
-        context, tool = self._context, job.node.tool
+        context = self._context
         artifacts = context.data.artifacts
         made: list[Artifact] = []
         foreign: list[str] = []
@@ -249,9 +252,7 @@ class Jobs:
         if staged := [e.source for e in finished.staged if e.kind in ("link", "copy") and e.source not in body.files]:
             external = [artifact for artifact in await context.data.find(staged) if not artifact.producer]
             borrowed = self._pass_through.strangers(external, job.inputs) | (borrowed or {}) or None
-        reuse = "always"
-        if isinstance(tool, Tool):
-            reuse = "never" if tool.updates_in_place else "always" if tool.reusable(job.inputs) else "resume"
+        reuse = await self._reusability(job, body, ports)
         origin = f"{context.run_id} {job.name} {job.attempts}"
         result = Result(
             finished.outputs,
@@ -281,6 +282,20 @@ class Jobs:
         token = JobToken(job.view(), tag)
         for port, value in result.outputs.items():
             await context.failure_manager.notify(port, Token(value, tag), token)
+
+    async def _reusability(self, job: JobState, body: Body, ports: dict[str, Port]) -> str:
+        """See `Result.reuse`."""
+        data, tool = self._context.data, job.node.tool
+        if not isinstance(tool, Tool):
+            return "always"
+        if tool.updates_in_place:
+            return "never"
+        # Looking at a large shared value after each job would cost too much.
+        read = [artifact for port in ports.values() if not port.shared for artifact in port.artifacts]
+        if edited := await data.externals.edited([*read, *map(data.artifacts.get, body.files)]):
+            logger.warning("%s changed while %s ran, so that result will not be reused.", edited.home.path, job.name)
+            return "doubted"
+        return "always" if tool.reusable(job.inputs) else "resume"
 
     def _replace(self, job: JobState, old: Result, new: Result) -> None:
         """The job has run again. Where it gave the same bytes they serve as before; the rest must not be used."""

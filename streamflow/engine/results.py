@@ -25,7 +25,7 @@ class Result:
     seconds: float
     environment: str
     reuse: str = "always"
-    """Or `resume` (not by other runs) or `never`."""
+    """Or `resume` (not by other runs), `never`, or `doubted` (never, since an input changed while the job ran)."""
     setting: str | None = None
     """A digest of the deployment details under which it ran, which are no part of its identity."""
     program: Sequence[str | None] | None = None

@@ -65,7 +65,7 @@ class Reuse:
         """Sets `job.reason` if a source run has nothing for it."""
         if own and own.result:
             result = json.loads(own.result)
-            if result["reuse"] != "never" and await self._borrowed_files_remain(result):
+            if result["reuse"] in ("always", "resume") and await self._borrowed_files_remain(result):
                 return Found(own, result, True)
         if self.history.source is None:
             return None
@@ -82,6 +82,8 @@ class Reuse:
         return None
 
     async def _objection(self, job: JobState, body: Body, result: dict[str, Any]) -> str | None:
+        if result["reuse"] == "doubted":
+            return "an input changed while it ran"
         if result["reuse"] != "always":
             return "the tool does not allow reuse"
         if result["environment"] != body.environment and not self.history.across_environments:

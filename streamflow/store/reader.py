@@ -26,7 +26,7 @@ class Record:
         self.folder = folder
         with self._connect() as database:
             (version,) = database.execute("PRAGMA user_version").fetchone()
-            if version != VERSION:
+            if version > VERSION:
                 raise UsageError(f"{folder} has format version {version}", hint="Upgrade streamflow to read it.")
             facts = dict(database.execute("SELECT name, value FROM facts WHERE name IN ('header', 'lease', 'moves')"))
         self.moves = Moves(folder, **json.loads(facts.get("moves", "{}")))

@@ -186,3 +186,31 @@ def test_an_impossible_output_folder_is_refused_before_any_job(project, lab):
     project.configure(lab.tool("work", ""))
     assert "main.cwl is not a folder" in project.streamflow("run", "--outdir", "main.cwl/results", code=2).stderr
     assert lab.take() == {}
+
+
+@pytest.mark.parametrize(("meanwhile", "executions"), [("new", 2), ("old", 1)])
+def test_an_input_edited_under_a_job_and_put_back_leaves_no_false_result(project, lab, meanwhile, executions):
+    project.configure(lab.tool("work", 'gate g; cat "$1"', {"f": "File"}), {"f": file(project.write("data", "old"))})
+    running = project.start("run")
+    lab.wait_at("g")
+    project.write("data", meanwhile)
+    lab.open("g")
+    assert ("will not be reused" in running.finish().stderr) == (meanwhile == "new")
+    project.write("data", "old")
+    assert fork(project).text("out") == "old"
+    assert lab.take() == {"work": executions}
+
+
+def test_each_job_counts_with_the_version_of_the_program_that_it_ran(project, lab):
+    (program := project.write("program", "#!/bin/sh\necho old")).chmod(0o755)
+    say = lab.tool("", "", {"after": "File?"}) | {"baseCommand": str(program)}
+    wait = lab.tool("wait", "gate g", {"after": "File"})
+    steps = {"a": step(say), "wait": step(wait, after="a/out"), "b": step(say, after="wait/out")}
+    project.configure(workflow({}, steps, out="b/out"))
+    running = project.start("run")
+    lab.wait_at("g")
+    program.write_text("#!/bin/sh\necho new")
+    lab.open("g")
+    assert running.finish().text("out") == "new\n"
+    program.write_text("#!/bin/sh\necho old")
+    assert fork(project).text("out") == "old\n"
