@@ -28,6 +28,7 @@ _KUBECTL_FLAGS = {
     "kubeToken": "--token",
 }
 _LONGEST_PAUSE = 2
+_USUAL_START_SECONDS = 5
 _WATCH_SECONDS = 15
 
 
@@ -106,7 +107,8 @@ class ClusterConnector(ContainerConnector):
             failed = [pod for pod in own if pod["status"].get("phase") == "Failed" and not pending]
             found = [obstacle for pod in (*pending, *failed) for obstacle in pods.obstacles(pod)]
             now = time.monotonic()
-            if now > started + 1 and not any(obstacle.hopeless for obstacle in found):
+            is_late = now > started + min(_USUAL_START_SECONDS, self.config["failAfter"])
+            if is_late and not any(obstacle.hopeless for obstacle in found):
                 with suppress(ClientError):  # Not everyone may read events.
                     reported = pods.reported(await self._list("events", namespaces), objects, pending)
                     found = [] if reported is None else found + reported

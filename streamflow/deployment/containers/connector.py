@@ -114,6 +114,7 @@ class ContainerConnector(ShellConnector):
         self.members: dict[str, ContainerHost] = {}
         self._located: dict[str, Location] = {}
         self._offers: dict[str | None, list[Location]] = {}
+        self._offering = asyncio.Lock()
         self.turn = asyncio.Lock()
 
     @abstractmethod
@@ -211,16 +212,18 @@ class ContainerConnector(ShellConnector):
 
     async def locations(self, service: str | None) -> Sequence[Location]:
         if service not in self._offers:
-            hosts = [
-                host for host in self.members.values() if service is None or host.container.service in (None, service)
-            ]
-            if service and not hosts:
-                hint = suggest(service, (host.container.service or "" for host in self.members.values()))
-                raise ConfigError(f"'{self.settings.name}' has no service '{service}'", self.settings.source, hint)
-            with self._first_contact():
-                found = await settle(map(self._location, hosts))
-            self._offers.setdefault(service, [replace(location, service=service) for location in found])
+            async with self._offering:  # Each caller would open a connection of its own.
+                if service not in self._offers:
+                    self._offers[service] = await self._offer(service)
         return self._offers[service]
+
+    async def _offer(self, service: str | None) -> list[Location]:
+        hosts = [host for host in self.members.values() if service is None or host.container.service in (None, service)]
+        if service and not hosts:
+            hint = suggest(service, (host.container.service or "" for host in self.members.values()))
+            raise ConfigError(f"'{self.settings.name}' has no service '{service}'", self.settings.source, hint)
+        with self._first_contact():
+            return [replace(location, service=service) for location in await settle(map(self._location, hosts))]
 
     async def _location(self, host: ContainerHost) -> Location:
         """Found only when a step is bound there: a database beside the workers may not even have a shell."""
@@ -230,7 +233,7 @@ class ContainerConnector(ShellConnector):
             # A job that is given less than a core is slow, but it does run.
             location.cores = max(1, min(location.cores, host.container.cores or location.cores))
             location.memory = min(location.memory, host.container.memory or location.memory)
-            self._located.setdefault(host.name, location)
+            self._located[host.name] = location
         return self._located[host.name]
 
     async def _enter(self, host: ContainerHost) -> Location:
