@@ -142,6 +142,8 @@ class Connector(Plugin, ABC):
     """Its locations are containers that the user chose, which stand in for the image that a tool names."""
     volatile: bool = False
     """Undeploying destroys the filesystems that it does not share with `inner`, so no later run looks there."""
+    created_nothing: bool = False
+    """After a `start` that failed so early, there is nothing to undeploy."""
 
     def __init__(self, settings: DeploymentSettings, context: DeploymentContext, inner: Location | None) -> None:
         """`inner` is the first location of what `wraps` names, already started, or None if there is no `wraps`."""

@@ -15,11 +15,19 @@ from streamflow.core.tasks import Background, settle
 from streamflow.deployment.local import LocalConnector
 from streamflow.deployment.local_files import LocalFilesystem, pass_over
 from streamflow.store.format import FolderRow
-from streamflow.store.writer import Recorder
+from streamflow.store.writer import Recorder, fact
 
 logger = logging.getLogger("streamflow")
 
 HERE = Target(LOCAL)
+
+
+def deploys(settings: DeploymentSettings) -> bool:
+    """Whether each run creates one of its own."""
+    if settings.external or settings.type == "local":
+        return False
+    kind = plugins.load("connectors", settings.type)
+    return bool(kind.contained or kind.volatile)
 
 
 class Deployments:
@@ -32,6 +40,8 @@ class Deployments:
         pass_over(os.path.dirname(context.local_workdir))
         self.folders: dict[tuple[Target, str], str] = {}
         """This run's work folder for each target and filesystem that it has used."""
+        self.standing: set[str] = set()
+        """Those that a runner of this run has begun to create, and none has removed."""
         self._recorder = recorder
         self._background = Background()
         self._starts: dict[str, asyncio.Task[Connector]] = {}
@@ -67,11 +77,17 @@ class Deployments:
         try:
             connector = await self.build(settings)
             self._connectors.append(connector)
+            is_new = settings.name not in self.standing
+            if deploys(settings) and not self.context.visiting:
+                self._note_standing(self.standing | {settings.name})
+                await self._recorder.flush()
             try:
                 await connector.start()
             except StreamFlowError:
                 self._connectors.remove(connector)
-                await _stop(connector, undeploy=True)
+                if untouched := is_new and connector.created_nothing:
+                    self._note_standing(self.standing - {settings.name})
+                await self._stop(connector, undeploy=not untouched)
                 raise
         except StreamFlowError:
             del self._starts[settings.name]
@@ -134,12 +150,30 @@ class Deployments:
 
     async def stop(self, *, undeploy: bool) -> None:
         await self._background.cancel()
+        # A resumed run may have had no more need of what the runner before it created.
+        for name in sorted(self.standing - self._starts.keys()) if undeploy else ():
+            try:
+                self._connectors.append(await self.build(self.settings[name]))
+            except StreamFlowError as error:
+                self._warn_of(name, error)
         while self._connectors:
-            await _stop(self._connectors.pop(), undeploy=undeploy)
+            await self._stop(self._connectors.pop(), undeploy=undeploy)
 
+    async def _stop(self, connector: Connector, *, undeploy: bool) -> None:
+        name = connector.settings.name
+        try:
+            await connector.stop(undeploy=undeploy)
+        except StreamFlowError as error:
+            self._warn_of(name, error)
+        else:
+            if undeploy and name in self.standing:
+                self._note_standing(self.standing - {name})
 
-async def _stop(connector: Connector, *, undeploy: bool) -> None:
-    try:
-        await connector.stop(undeploy=undeploy)
-    except StreamFlowError as error:
-        logger.warning("Deployment '%s' could not be stopped: %s", connector.settings.name, error)
+    def _warn_of(self, name: str, error: StreamFlowError) -> None:
+        can_clean = name in self.standing and self._recorder.folder
+        advice = f"\n  To try again: streamflow clean {self.context.run_id}" if can_clean else ""
+        logger.warning("Deployment '%s' could not be stopped: %s%s", name, error, advice)
+
+    def _note_standing(self, names: set[str]) -> None:
+        self.standing = names
+        self._recorder.put(fact("standing", sorted(names)))

@@ -12,11 +12,12 @@ from streamflow.core.data import LOCAL, from_uri
 from streamflow.core.deployment import Target
 from streamflow.core.errors import StreamFlowError, TransferError
 from streamflow.core.tasks import settle
+from streamflow.deployment.manager import deploys
 from streamflow.recovery.checkpoint_manager import HOLDS
 from streamflow.runs import status
 from streamflow.runs.disks import Disk
 from streamflow.runs.folders import work_folders
-from streamflow.runs.visits import Visits, deploys
+from streamflow.runs.visits import Visits
 from streamflow.store.format import FolderRow
 from streamflow.store.reader import Record
 

@@ -60,6 +60,8 @@ class Session:
         self._recorder = DatabaseRecorder(f"{launch.records}/{header.id}") if recorded else Recorder()
         place = DeploymentContext(header.id, settings.local_workdir, definition.cores, definition.memory)
         self._deployments = Deployments(settings.deployments, place, self._recorder)
+        if launch.resumed and recorded:
+            self._deployments.standing = set(launch.resumed.fact("standing", [])) & settings.deployments.keys()
         options = EngineOptions(
             on_error="continue" if self._dry else definition.on_error,  # type: ignore[arg-type]
             env=definition.env,

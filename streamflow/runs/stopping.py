@@ -15,10 +15,10 @@ from streamflow.core.data import LOCAL
 from streamflow.core.deployment import Target
 from streamflow.core.errors import LocationError, StreamFlowError, UsageError
 from streamflow.core.tasks import settle
-from streamflow.deployment.manager import HERE
+from streamflow.deployment.manager import HERE, deploys
 from streamflow.engine.attempts import UNFINISHED, revived, target_of
 from streamflow.runs import folders
-from streamflow.runs.visits import Visits, chain, deploys
+from streamflow.runs.visits import Visits, chain
 from streamflow.store.format import CANCEL_REQUEST, AttemptRow
 from streamflow.store.reader import Record
 
@@ -76,7 +76,8 @@ async def end_leftovers(record: Record, visits: Visits) -> dict[StreamFlowError,
             errors[error] = [*errors.get(error, ()), *spared]
 
     rows, died = unfinished_attempts(record), record.header.status == "interrupted"
-    if not (rows or died):
+    standing = record.fact("standing", [])
+    if not (rows or died or standing):
         return errors
     declared = visits.settings(record).deployments
     doomed = {name for name, settings in declared.items() if deploys(settings)}
@@ -88,8 +89,9 @@ async def end_leftovers(record: Record, visits: Visits) -> dict[StreamFlowError,
         await noting(_end_local_jobs(record, visits, rows))
     await settle(noting(_end_attempts(record, visits, *place, group), group) for place, group in groups.items())
     outermost_first = sorted(doomed, key=lambda name: -len(list(chain(declared, Target(name)))))
-    for name in outermost_first if died else ():
-        await noting(_undeploy(record, visits, name))
+    for name in outermost_first:
+        if died or name in standing:
+            await noting(_undeploy(record, visits, name))
     return errors
 
 

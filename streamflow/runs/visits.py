@@ -8,13 +8,12 @@ from dataclasses import replace
 from typing import Self
 
 from streamflow.config.settings import Settings
-from streamflow.core import plugins
 from streamflow.core.data import LOCAL, Filesystem
 from streamflow.core.deployment import DeploymentContext, DeploymentSettings, Location, Target
 from streamflow.core.errors import LocationError
 from streamflow.core.tasks import Background
 from streamflow.deployment.local_files import LocalFilesystem
-from streamflow.deployment.manager import Deployments
+from streamflow.deployment.manager import Deployments, deploys
 from streamflow.runs import snapshot, status
 from streamflow.store.format import SourceRow
 from streamflow.store.reader import Record
@@ -22,14 +21,6 @@ from streamflow.store.writer import Recorder
 
 _IMPATIENCE = {"retries": 1, "reconnectTimeout": 10}
 """Someone is waiting at the terminal, and can try again."""
-
-
-def deploys(settings: DeploymentSettings) -> bool:
-    """Whether each run creates one of its own."""
-    if settings.external or settings.type == "local":
-        return False
-    kind = plugins.load("connectors", settings.type)
-    return bool(kind.contained or kind.volatile)
 
 
 def chain(deployments: Mapping[str, DeploymentSettings], target: Target) -> Iterator[Target]:

@@ -141,6 +141,14 @@ def test_a_pod_that_cannot_start_gives_the_reason(project, deploy, workload, rea
     assert reason in run(project, tool("true"), code=6, **sections).stderr
 
 
+@pytest.mark.everything
+def test_a_container_that_ran_out_of_memory_says_so(project):
+    hungry = "until [ -e /tmp/end ]; do sleep 0.2; done; exec awk 'BEGIN { for (s = 1;;) s = s s }'"
+    sections = bound(manifests(project, pod(spec(command=["sh", "-c", hungry]))))
+    said = run(project, tool("touch /tmp/end; sleep 1000"), code=6, **sections).stderr
+    assert "OOMKilled" in said or "ran out of memory" in said
+
+
 @pytest.mark.parametrize("deploy", [manifests, slow(chart)])
 def test_resume_adopts_the_pods_and_their_jobs(project, deploy):
     pipeline = Pipeline(project, "ab")

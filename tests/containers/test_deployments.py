@@ -4,6 +4,7 @@ import pytest
 
 from tests.containers.support import ROLLBACK, Pipeline, bound, file, run, tool
 from tests.services.images import BUSYBOX, sif
+from tests.support.project import wait_until
 
 BOTH = pytest.mark.parametrize("engine", ["docker", "apptainer"], indirect=True)
 
@@ -78,6 +79,45 @@ def test_clean_removes_what_a_dead_runner_left(project, engine):
     assert engine.containers()
     project.streamflow("clean", "test")
     assert not engine.containers()
+
+
+def test_resume_removes_a_container_that_it_has_no_more_need_of(project, docker):
+    started, gate = project / "started", project / "gate"
+    last = tool(f"touch {started}; until [ -e {gate} ]; do sleep 0.1; done", {"after": "string"}, image=False)
+    word = {"out": {"type": "string", "outputBinding": {"outputEval": "$(runtime.outdir)"}}}
+    steps = {
+        "inside": {"run": tool("true", image=False, outputs=word), "in": {}, "out": ["out"]},
+        "here": {"run": last, "in": {"after": "inside/out"}, "out": []},
+    }
+    workflow = {"cwlVersion": "v1.2", "class": "Workflow", "inputs": {}, "outputs": {}, "steps": steps}
+    bindings = [{"step": "/inside", "target": {"deployment": "there"}}]
+    project.configure(workflow, bindings=bindings, deployments={"there": deployment(docker)})
+    running = project.start("run", "streamflow.yml")
+    wait_until(lambda: started.exists() and "succeeded" in project.streamflow("status", "last").stdout)
+    running.process.kill()
+    running.process.wait()
+    gate.touch()
+    project.streamflow("resume", "last")
+    assert not docker.containers()
+
+
+def test_clean_removes_what_the_runner_could_not(project, docker):
+    away = project / "away"
+    client = project.write("client", f'#!/bin/sh\n[ ! -e {away} ] && exec docker "$@"\necho logged out >&2; exit 1\n')
+    client.chmod(0o755)
+    sections = bound(deployment(docker, project.path, program=str(client)))
+    assert "To try again: streamflow clean" in run(project, tool(f"touch {away}; exit 1"), code=1, **sections).stderr
+    assert "could not be stopped" not in run(project, tool("true"), code=6, **sections).stderr
+    away.unlink()
+    assert docker.containers()
+    project.streamflow("clean", "--all")
+    assert not docker.containers()
+
+
+def test_a_job_killed_at_the_containers_limit_says_so(project, docker):
+    hungry = tool("head -c 90000000 /dev/zero | tr '\\0' x | tail -n 1")
+    sections = bound(deployment(docker, memory="40m", memorySwap="40m"))
+    assert "ran out of memory, at a limit of 40 MiB" in run(project, hungry, code=1, **sections).stderr
 
 
 @BOTH

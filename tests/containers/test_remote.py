@@ -67,7 +67,7 @@ def test_resume_spares_a_remote_job_whose_engine_is_also_this_machines(project, 
     running.signal(signal.SIGKILL)
     running.finish(code=None)
     resumed = project.start("resume", "last")
-    wait_until(lambda: "1 running" in resumed.stderr.read_text() or resumed.process.poll() is not None)
+    wait_until(lambda: "began" in resumed.stderr.read_text() or resumed.process.poll() is not None)
     docker_service.call("docker", "exec", container, "touch", "/tmp/gate", check=False)
     assert resumed.finish().text("out") == f"{container}\n"
 

@@ -9,7 +9,8 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
-from streamflow.core.errors import LocationError
+from streamflow.core.deployment import Attempt, Outcome
+from streamflow.core.errors import JobLostError, LocationError
 from streamflow.deployment.cloud import pods
 from streamflow.deployment.cloud.pods import Object
 from streamflow.deployment.containers.client import Client, ClientError
@@ -115,10 +116,11 @@ class ClusterConnector(ContainerConnector):
             unhindered = unhindered if found else now
             reasons = list(dict.fromkeys(obstacle.text for obstacle in found))[:3]
             if any(obstacle.hopeless for obstacle in found) or now > unhindered + self.config["failAfter"]:
-                raise ClientError("\n  ".join(reasons))
+                raise ClientError("\n  ".join(reasons), hint=next((each.hint for each in found if each.hint), None))
             if now > started + self.timeout:
                 summary = f"{len(ready)} of {pods.wanted(objects)} pods are ready after {self.timeout:g} s"
-                raise ClientError("\n  ".join([summary, *reasons]), hint="Raise `timeout` if they need longer.")
+                waiting = reasons or [pods.unready(pod) for pod in pending[:3]]
+                raise ClientError("\n  ".join([summary, *waiting]), hint="Raise `timeout` if they need longer.")
             await asyncio.sleep(min(0.1 + (now - started) / 10, _LONGEST_PAUSE))
 
     async def containers(self) -> Sequence[Container]:
@@ -137,9 +139,25 @@ class ClusterConnector(ContainerConnector):
         )
 
     async def why_gone(self, container: Container) -> str | None:
-        namespace, name, service = container.id.split("/")
-        pod = await self.kubectl.json("get", "pod", name, f"--namespace={namespace}", "--ignore-not-found", "-o=json")
-        return pods.ending(pod, service) if pod else f"Pod/{name} was deleted"
+        _, name, service = container.id.split("/")
+        return pods.ending(pod, service) if (pod := await self._pod(container)) else f"Pod/{name} was deleted"
+
+    async def _pod(self, container: Container) -> Object | None:
+        namespace, name, _ = container.id.split("/")
+        arguments = (f"--namespace={namespace}", "--ignore-not-found", "--output=json")
+        pod: Object | None = await self.kubectl.json("get", "pod", name, *arguments)
+        return pod
+
+    async def run(self, attempt: Attempt) -> Outcome:
+        container = self.members[attempt.location.name].container
+        try:
+            return await super().run(attempt)
+        except (JobLostError, LocationError) as error:
+            # The kubelet may have started it again already, and then only its last state tells.
+            with suppress(LocationError):
+                if (pod := await self._pod(container)) and pods.ran_out_of_memory(pod, container.service):
+                    error.message += ". Its container last ended because it ran out of memory"
+            raise
 
     async def start(self) -> None:
         await super().start()

@@ -17,7 +17,6 @@ _EXCEPTIONS = {"files": "--file", "removeVolumes": "--volumes"}
 
 class ComposeConnector(DockerBased):
     _found: Client | None = None
-    _begun = False
 
     def _flags(self, *names: str) -> list[str]:
         return flags({name: self.config[name] for name in names if name in self.config}, _EXCEPTIONS)
@@ -51,7 +50,7 @@ class ComposeConnector(DockerBased):
             name: {"labels": {OWNER_LABEL: self.tag}} for name in (await compose("config", "--services")).split()
         }
         arguments = ("--file=-", "up", "--detach", "--no-recreate", *self._flags("build", "noBuild"))
-        self._begun = True
+        self.created_nothing = False
         await compose(*arguments, stdin=json.dumps({"services": labelled}))
 
     async def containers(self) -> Sequence[Container]:
@@ -66,7 +65,7 @@ class ComposeConnector(DockerBased):
     async def undeploy(self) -> None:
         found = await self.inspect(await self._ids())
         own = [details["Id"] for details in found if self._is_own(details)]
-        if (own or self._begun) and len(own) == len(found):
+        if (own or not self.created_nothing) and len(own) == len(found):
             await (await self._compose())("down", *self._flags("timeout", "removeVolumes"))
         elif own:
             await self.docker("rm", "--force", *own)

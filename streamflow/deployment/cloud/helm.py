@@ -88,6 +88,7 @@ class HelmConnector(ClusterConnector):
         # Helm is not asked to wait for the pods, since it would not say why one cannot start.
         options["wait"] = options.get("waitForJobs", False)
         arguments = [f"--labels={OWNER_LABEL}={self.tag}", "--", self._release, required(self.settings, "chart")]
+        self.created_nothing = False
         await self._helm("install", *flags(options, _EXCEPTIONS), *arguments)
 
     async def _uninstall(self, *arguments: str) -> None:

@@ -42,6 +42,7 @@ class KubernetesConnector(ClusterConnector):
             else:
                 kept.append(thing)
         missing = [each for each in await self._manifests() if not any(self._same(each, thing) for thing in kept)]
+        self.created_nothing = False
         await self.on_objects("create", manifests=sorted(missing, key=lambda each: each["kind"] != "Namespace"))
 
     def _same(self, manifest: Object, thing: Object) -> bool:

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from streamflow.deployment.containers.connector import KEEP_RUNNING
+
 Object = dict[str, Any]
 
 _REPLICATED = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
@@ -20,6 +22,7 @@ _POWERS = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P
 class Obstacle(NamedTuple):
     text: str
     hopeless: bool = False
+    hint: str | None = None
 
 
 def items(listing: Object | None) -> list[Object]:
@@ -79,6 +82,16 @@ def ending(pod: Object, container: str) -> str | None:
     return next((obstacle.text for obstacle in obstacles(pod)), f"{name(pod)} is {status.get('phase')}")
 
 
+def ran_out_of_memory(pod: Object, container: str | None) -> bool:
+    statuses = (each for each in pod["status"].get("containerStatuses", ()) if each["name"] == container)
+    return any(each.get("lastState", {}).get("terminated", {}).get("reason") == "OOMKilled" for each in statuses)
+
+
+def unready(pod: Object) -> str:
+    conditions = (each for each in pod["status"].get("conditions", ()) if each["type"] == "Ready")
+    return f"{name(pod)}: {next(map(_said, conditions), pod['status'].get('phase'))}"
+
+
 def _said(state: Mapping[str, Any]) -> str:
     return ": ".join(state[key] for key in ("reason", "message") if state.get(key))
 
@@ -92,10 +105,11 @@ def obstacles(pod: Object) -> Iterator[Obstacle]:
     for container in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
         waiting, ended = container["state"].get("waiting"), container["state"].get("terminated")
         if waiting and waiting.get("reason") not in _UNDER_WAY:
-            yield Obstacle(f"{name(pod)}: {_said(waiting)}", waiting.get("reason") in _HOPELESS)
+            hint = KEEP_RUNNING if waiting.get("reason") == "CrashLoopBackOff" else None
+            yield Obstacle(f"{name(pod)}: {_said(waiting)}", waiting.get("reason") in _HOPELESS, hint)
         elif ended and (ended["exitCode"] or container in status.get("containerStatuses", ())):
             text = f"{name(pod)}: '{container['name']}' exited with {ended['exitCode']} ({_said(ended)})"
-            yield Obstacle(text, has_ended(pod) and "ownerReferences" not in pod["metadata"])
+            yield Obstacle(text, has_ended(pod) and "ownerReferences" not in pod["metadata"], KEEP_RUNNING)
     if status.get("phase") == "Failed" and _said(status):
         yield Obstacle(f"{name(pod)}: {_said(status)}")
 

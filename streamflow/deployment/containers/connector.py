@@ -15,7 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from streamflow.core.deployment import DeploymentContext, DeploymentSettings, Location
+from streamflow.core.deployment import Attempt, DeploymentContext, DeploymentSettings, Location, Outcome
 from streamflow.core.errors import ConfigError, LocationError, RefusedError, suggest
 from streamflow.core.tasks import settle
 from streamflow.deployment.containers.client import Client, ClientError
@@ -29,6 +29,7 @@ logger = logging.getLogger("streamflow")
 
 OWNER_LABEL = "streamflow-deployment"
 """On what we create, with `ContainerConnector.tag` as its value."""
+KEEP_RUNNING = "A container has to keep running while it waits for jobs: see to its command and entry point."
 _ENTRY_PAUSES = (0.1, 0.2, 0.4, 0.8, 1.5, 2, 2, 4, 4)
 
 
@@ -96,6 +97,7 @@ def config_folder(settings: DeploymentSettings) -> str | None:
 
 class ContainerConnector(ShellConnector):
     contained = True
+    created_nothing = True
     restarts_at_once = True
     """A dead container keeps its files. Starting it before anyone looks for them keeps them from counting as lost."""
     workdir = "/tmp/streamflow"
@@ -119,7 +121,10 @@ class ContainerConnector(ShellConnector):
 
     @abstractmethod
     async def deploy(self) -> None:
-        """Create what is missing and start what has stopped, leaving alone what runs."""
+        """Create what is missing and start what has stopped, leaving alone what runs.
+
+        Clears `created_nothing` before it creates anything.
+        """
 
     @abstractmethod
     async def undeploy(self) -> None:
@@ -161,7 +166,8 @@ class ContainerConnector(ShellConnector):
                 await self.deploy()
             found = self._seat(await self.containers())
             if not found:
-                raise ClientError("it has no running container")
+                hint = "An external deployment has to be started before the run." if self.settings.external else None
+                raise ClientError("it has no running container", hint=hint)
         for name, container in found.items():
             host = self.members.setdefault(name, ContainerHost(name, self, container))
             host.given_up = None
@@ -192,6 +198,12 @@ class ContainerConnector(ShellConnector):
                 self._seats_file.parent.mkdir(0o700, parents=True, exist_ok=True)
                 self._seats_file.write_text(json.dumps(seats))
         return {seat: found[key] for seat, key in sorted(seats.items())}
+
+    async def run(self, attempt: Attempt) -> Outcome:
+        if memory := self.members[attempt.location.name].container.memory:
+            meaning = f"it was killed, most likely because its container ran out of memory, at a limit of {memory} MiB"
+            attempt.command.exit_meanings = {137: meaning}
+        return await super().run(attempt)
 
     async def restore(self, host: ContainerHost) -> None:
         async with self.turn:

@@ -7,7 +7,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from streamflow.deployment.containers.client import Client, ClientError
-from streamflow.deployment.containers.connector import OWNER_LABEL, Container, ContainerConnector, required
+from streamflow.deployment.containers.connector import (
+    KEEP_RUNNING,
+    OWNER_LABEL,
+    Container,
+    ContainerConnector,
+    required,
+)
 from streamflow.deployment.containers.oci import run_flags
 from streamflow.deployment.containers.single import SingleConnector, image_of
 from streamflow.deployment.quoting import quote
@@ -38,8 +44,9 @@ class DockerBased(ContainerConnector):
         if reason := _ending(details) or (unhealthy and "its health check fails"):
             log = await self.client.script(f"{quote(*self.docker.argv, 'logs', '--tail=5', details['Id'])} 2>&1 || :")
             said = "".join(f"\n  {line}" for line in log.decode(errors="replace").splitlines())
-            hint = "A container has to keep running while it waits for jobs: see to its `command` and `entrypoint`."
-            raise ClientError(f"{details['Name'].lstrip('/')}: {reason}{said}", hint=None if unhealthy else hint)
+            raise ClientError(
+                f"{details['Name'].lstrip('/')}: {reason}{said}", hint=None if unhealthy else KEEP_RUNNING
+            )
         limits = details["HostConfig"]
         enter = [*self.docker.argv, "exec", "--interactive", details["Id"]]
         cores, memory = limits.get("NanoCpus", 0) / 1e9, limits.get("Memory", 0) >> 20
@@ -79,6 +86,7 @@ class DockerConnector(SingleConnector, DockerBased):
             image_of(self.settings),
             *self.config.get("command", ()),
         ]
+        self.created_nothing = False
         await self.docker.slow("run", *run_flags(options), *arguments)
 
     async def containers(self) -> Sequence[Container]:

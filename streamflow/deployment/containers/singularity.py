@@ -45,6 +45,7 @@ class SingularityConnector(SingleConnector):
             image = await apptainer.obtain(Image(True, pull=image_of(self.settings)))
             options = [*start_flags(self.config), Mount(self.workdir, self.workdir, True).flag()]
             start = self.client.slow.given(*apptainer.client.argv, "--quiet", "instance", "start")
+            self.created_nothing = False
             await start(*options, image, self._name, *self.config.get("command", ()))
 
     async def containers(self) -> Sequence[Container]:
