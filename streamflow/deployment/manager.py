@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
+import re
 from collections.abc import Mapping, Sequence
 
 from streamflow.core import plugins
@@ -125,6 +126,10 @@ class Deployments:
         if key not in self.folders:
             workdir = self.workdir(target, location)
             folder = await location.filesystem.make_folder(f"{workdir.rstrip('/')}/{self.context.run_id}")
+            if variable := re.search(r"\$\{?[A-Z_]+\}?", workdir):
+                logger.warning(
+                    "%s in a `workdir` is not expanded: '%s' works in %s", variable[0], location.name, folder
+                )
             self.record_folder(target, location, folder, "work")
             if workdir != self.context.local_workdir:  # After a crash, only that one is found without a record.
                 await self._recorder.flush()

@@ -159,6 +159,17 @@ def test_a_work_folder_that_compute_nodes_cannot_see_is_named(direct, slurm):
     assert len(slurm.calls("sbatch")) == 1
 
 
+def test_a_full_disk_is_named(remote):
+    remote.configure("cat /dev/zero > filler; true", filesystemLatency=1)
+    disk = remote.slurm.disk
+    remote.slurm.shell(f"mount -t tmpfs -o size=1m tmpfs {disk}")
+    try:
+        remote.sshd.restart()
+        assert "No space left on device" in remote.failure(code=None)
+    finally:
+        remote.slurm.shell(f"umount {disk}")
+
+
 def test_an_input_that_compute_nodes_cannot_see_is_named(direct, slurm):
     (slurm.disk / "reads.txt").write_text("ACGT")
     direct.configure("true", [{"class": "File", "path": str(slurm.disk / "reads.txt")}])

@@ -135,6 +135,13 @@ def test_an_impossible_request_fails_with_the_schedulers_reply_and_is_not_retrie
     assert not slurm.jobs()
 
 
+def test_variables_in_folders_are_not_taken_silently_as_names(direct):
+    direct.configure("true", workdir="$SCRATCH/work", tmpdir="$TMPDIR")
+    assert "`tmpdir` of 'cluster' must be an absolute path" in direct.failure(code=None)
+    direct.configure("true", workdir="$SCRATCH/work")
+    assert "$SCRATCH in a `workdir` is not expanded" in direct.project.streamflow("run").stderr
+
+
 def test_a_request_that_only_waits_for_a_node_is_not_impossible(direct, slurm):
     slurm.call("scontrol", "update", "nodename=n4", "state=down", "reason=test")
     direct.configure("echo ran", service={"nodes": 4})

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from streamflow.core.command import Command, Resources
 from streamflow.core.deployment import Attempt, Connector, DeploymentContext, DeploymentSettings, Location, Outcome
-from streamflow.core.errors import JobLostError, LocationError
+from streamflow.core.errors import ConfigError, JobLostError, LocationError
 from streamflow.core.tasks import Background, Batcher
 from streamflow.deployment.batch import scripts
 from streamflow.deployment.batch.cluster import Cluster, Job, said
@@ -47,6 +47,9 @@ class QueueConnector(Connector):
 
     async def start(self) -> None:
         cluster, config = self._cluster, self.settings.config
+        if not config.get("tmpdir", "/").startswith("/"):
+            hint = "Name the folder in full, such as /tmp: `~` and variables are not expanded on compute nodes."
+            raise ConfigError(f"`tmpdir` of '{cluster.name}' must be an absolute path", self.settings.source, hint)
         answer = await persist(lambda: cluster.command(cluster.dialect.listing("")))
         if answer.code:
             raise LocationError(

@@ -158,8 +158,8 @@ def markers(submission: Submission) -> str:
 
 
 def evidence(attempt: Attempt) -> str:
-    """Prints the end of the log, and fails if the job has never started."""
-    return f"cd {quote(attempt.folder)} && {{ tail -c 2000 queue.log; [ -e claim ]; }}"
+    """Prints the end of the log, complains if the disk is full, and fails if the job has never started."""
+    return f"{{ cd {quote(attempt.folder)} || exit; tail -c 2000 queue.log; }} 2>/dev/null; sf_if_full .; [ -e claim ]"
 
 
 def withdraw(folder: str, indexes: Iterable[int]) -> str:

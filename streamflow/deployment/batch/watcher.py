@@ -19,6 +19,8 @@ from streamflow.deployment.shell.session import Result
 _SHORTEST_PAUSE = 0.1
 _LONGEST_PAUSE = 5
 _PRECEDENCE = ("running", "queued", "held", "impossible", "stuck", "memory", "time", "lost", "killed", "exited")
+_CANNOT_WRITE = 74
+"""The exit code of job.sh when it cannot leave the tool's."""
 _LAUNCH_FAILURES = (scripts.NO_FOLDER, -53)
 """The second is how Slurm says that it could not open the job's log."""
 
@@ -259,6 +261,9 @@ class Watcher:
             return JobLostError("the job never reached the queue")
         if not self._overdue(job) and (started or code not in _LAUNCH_FAILURES):
             return None
+        if (full := "No space left" in evidence.stderr) or (started and code == _CANNOT_WRITE):
+            cause = "No space left on device" if full else "the disk was full, or a quota used up"
+            return TransferError(f"job {job.id} could not write to {attempt.folder}: {cause}")
         if not started and (job.entry or job.reported == "running"):
             # Once other jobs have seen it, the fault is that one node's.
             return (JobLostError if self._folder_is_shared else RefusedError)(
