@@ -155,7 +155,11 @@ KINDS = {
     "gnu": lambda folder: {},
     "busybox": lambda folder: {"busybox": True},
     "bsdtar": bsd_tar,
-    "bash": lambda folder: {**bash_as_sh(folder), "shell": "/bin/bash", "login_script": NOISE},
+    "bash": lambda folder: {
+        **bash_as_sh(folder),
+        "shell": "/bin/bash",
+        "login_script": f"{NOISE}export TAR_OPTIONS=-v",
+    },
     "csh": lambda folder: {"shell": shutil.which("tcsh"), "login_script": NOISE},
 }
 NAMES = [
@@ -207,6 +211,18 @@ def test_any_name_or_text_crosses_to_any_kind_of_host(project, tmp_path, start_h
     assert os.access(copy / "program", os.X_OK)
     assert not (project / "data/-rf/more").exists()
     assert host.run("find . -name pwned") == ""
+
+
+def test_a_login_script_may_go_on_printing_in_the_background(project, start_host, lab):
+    news = f"(until [ -e {lab.folder}/open-news ]; do sleep 0.05; done; printf news) &"
+    host = start_host(shell="/bin/bash", login_script=news)
+    on(project, host.deployment(), lab.tool("job", "gate job; echo done"))
+    runner = project.start("run")
+    lab.wait_at("job")
+    lab.open("news")
+    wait_until(lambda: not any("-c exec sh" in line for line in host.commands()))
+    lab.open("job")
+    assert runner.finish(timeout=25).text("out") == "done\n"
 
 
 @pytest.mark.parametrize("bindings", [[], EVERYTHING], ids=["here", "on a host"])

@@ -177,6 +177,11 @@ def test_an_unreachable_node_fails_the_run_with_its_name(project, host, transpor
     assert (project / "results/out.txt").read_text() == "earlier"
 
 
+def test_an_account_without_a_shell_gives_the_servers_reason(project, start_host):
+    on(project, start_host(options=["ForceCommand internal-sftp"]).deployment(retries=1), tool("true"))
+    assert "sftp connections only" in run(project, code=None).stderr
+
+
 def test_a_silent_host_times_out(project, start_host):
     host = start_host(relayed=True)
     host.relay.delay = 1000

@@ -61,7 +61,7 @@ class Host(ABC):
         try:
             shell.send(f"{prelude(shell.boundary)}sf_mark\n")
             async with asyncio.timeout(_LOGIN_SECONDS):
-                await shell.part()
+                await shell.skip()
         except BaseException as error:
             shell.process.close()
             if isinstance(error, TimeoutError):
@@ -93,7 +93,7 @@ class Host(ABC):
         async with self.shell(lane) as shell:
             for script in scripts:
                 shell.request(script)
-            return [await shell.result() for _ in scripts]
+            return [await shell.answer() for _ in scripts]
 
     async def run(self, script: str, lane: Lane = "quick") -> Result:
         return (await self.run_each([script], lane))[0]
@@ -213,7 +213,7 @@ class LoginHost(Host):
             # The shell reads ahead, so nothing more may be sent until it has taken this line.
             shell.send(f"{{ printf {shell.boundary}; exec {quote(*argv)}; }}\n")
             try:
-                await shell.part()
+                await shell.skip()
             except BaseException:
                 shell.process.close()
                 raise

@@ -19,6 +19,7 @@ sf_mark() { printf %s "$sf_boundary"; }
 
 # Runs sf_request, and prints its output, then its status and errors.
 sf_answer() {
+    sf_mark
     { sf_errors=$(sf_request 2>&1 >&3 3>&-); } 3>&1
     sf_code=$?
     printf '%s%s %s%s' "$sf_boundary" $sf_code "$sf_errors" "$sf_boundary"
@@ -34,8 +35,10 @@ sf_scan() { # [hashed] PATH...
     [ $# = 0 ] || LC_ALL=C find -L "$@" \( -type f -o -type d \) $sf_list_followed $sf_hash
 }
 
+sf_untar() { TAR_OPTIONS= tar "$@" -xof -; }
+
 # By default GNU tar writes 10 KiB at a time. Others may lack the option.
-sf_extract() { case $(tar --version 2>&1 </dev/null) in *GNU*) tar -b 512 -xof - ;; *) tar -xof - ;; esac; }
+sf_extract() { case $(tar --version 2>&1 </dev/null) in *GNU*) sf_untar -b 512 ;; *) sf_untar ;; esac; }
 
 sf_claim() { # FILE TEXT: fails if the file is there
     (set -C && printf '%s\n' "$2" >"$1") 2>/dev/null
@@ -71,7 +74,7 @@ sf_report() { # FOLDER
 sf_relay() {
     sf_mark
     sh | while read -r sf_id sf_code sf_folder sf_errors; do
-        printf '%s %s %s\n' "$sf_id" "$sf_code" "$sf_errors"
+        printf '%s%s %s %s\n' "$sf_boundary" "$sf_id" "$sf_code" "$sf_errors"
         case $sf_folder in *\\*) sf_folder=$(printf %b/ "$sf_folder") ;; esac
         [ "$sf_folder" = - ] || sf_report "$sf_folder"
         sf_mark

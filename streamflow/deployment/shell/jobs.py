@@ -107,10 +107,11 @@ class Jobs:
         sender, worked = None, False
         try:
             shell.send("sf_relay\n")
-            await shell.part()
+            await shell.skip()
             shell.send(prelude(shell.boundary))
             sender = asyncio.create_task(send())
             while True:
+                await shell.skip()
                 self._receive(await shell.part())
                 worked = True
         except ConnectionCut:

@@ -15,6 +15,8 @@ from streamflow.deployment.shell.process import Process
 if TYPE_CHECKING:
     from streamflow.deployment.shell.host import Host
 
+_NOISE_KEPT = 500
+
 
 class ConnectionCut(LocationError):
     """The host did not answer, and may do so on another try. What was sent may or may not have run."""
@@ -48,7 +50,10 @@ def prelude(boundary: str) -> str:
 
 
 class Shell:
-    """Its output is a series of parts, each ended by a random boundary. So a login script's noise does no harm."""
+    """Its output is a series of parts, each ended by a random boundary.
+
+    Every answer begins with a part to `skip`, so a login script's noise does no harm, even if it comes late.
+    """
 
     def __init__(self, host: Host, process: Process) -> None:
         self.host = host
@@ -64,6 +69,19 @@ class Shell:
         # After a failure, input that the script did not read would be taken for commands.
         self.send(f"sf_request() {{ :\n{script}\n}}; sf_answer {'|| exit' if reads_input else '</dev/null'}\n")
 
+    async def _read(self, noise: bytes = b"") -> bytes:
+        if data := await self.process.read():
+            return data
+        # An account that is locked, or limited to SFTP, says so on its output.
+        said = (self.process.errors or noise).decode(errors="replace").strip().splitlines()
+        raise self.host.explain("\n  ".join(said[-4:]) or "the connection was closed")
+
+    async def skip(self) -> None:
+        boundary = self.boundary.encode()
+        while boundary not in self.unread:
+            self.unread = self.unread[-_NOISE_KEPT:] + await self._read(self.unread[-_NOISE_KEPT:])
+        self.unread = self.unread.partition(boundary)[2]
+
     async def stream(self) -> AsyncIterator[bytes]:
         """The next part, as it arrives."""
         boundary = self.boundary.encode()
@@ -71,17 +89,19 @@ class Shell:
             if len(self.unread) > len(boundary):
                 block, self.unread = self.unread[: -len(boundary)], self.unread[-len(boundary) :]
                 yield block
-            if not (data := await self.process.read()):
-                said = self.process.errors.decode(errors="replace").strip().splitlines()
-                raise self.host.explain("\n  ".join(said[-4:]) or "the connection was closed")
-            self.unread += data
+            self.unread += await self._read()
         block, self.unread = self.unread[:end], self.unread[end + len(boundary) :]
         yield block
 
     async def part(self) -> bytes:
         return b"".join([block async for block in self.stream()])
 
+    async def answer(self) -> Result:
+        await self.skip()
+        return await self.result()
+
     async def result(self) -> Result:
+        """The rest of an answer that has begun."""
         output = await self.part()
         code, _, errors = (await self.part()).partition(b" ")
         return Result(int(code), output, errors.decode(errors="replace"))

@@ -89,6 +89,7 @@ async def _download(host: Host, job: Copy, members: Sequence[Member]) -> Blocks:
     left = sum(member.node.size for member in files)
     async with host.shell("download") as shell:
         shell.request(f"(:\n{reading})\nsf_code=$?\nsf_mark\n[ $sf_code = 0 ] || exit\n{scan_script(sources)}")
+        await shell.skip()
         async for block in shell.stream():
             if (left := left - len(block)) < 0:
                 raise TransferError(f"cannot copy {job.label} from '{host.name}': it has grown")
@@ -132,15 +133,15 @@ async def _duplicate(host: Host, job: Copy, before: str) -> list[Node]:
 
 async def _upload(host: Host, job: Copy, members: Sequence[Member], blocks: Blocks, before: str) -> list[Node]:
     short = job.size <= _SHORT_BYTES and len(members) <= _SHORT_COUNT
-    extract = f"head -c {tar_length(members)} | {{ tar -xof - && cat >/dev/null; }}" if short else "sf_extract"
+    extract = f"head -c {tar_length(members)} | {{ sf_untar && cat >/dev/null; }}" if short else "sf_extract"
     writer = TarWriter(members)
     # The source's shell is always taken first, so two hosts that send to each other cannot wait for each other.
     block = await anext(blocks, None)
     async with host.shell("upload") as shell:
         process = shell.process
         # The shell reads ahead, so the archive waits until it has taken the script.
-        shell.request(f"sf_mark\n{before}{_script(job, f'{extract} && rm {COMPLETE}')}", reads_input=True)
-        await shell.part()
+        shell.request(before + _script(job, f"{extract} && rm {COMPLETE}"), reads_input=True)
+        await shell.skip()
         while block is not None and not process.ended:
             await job.do(partial(writer.feed, block))
             process.write(writer.take())
