@@ -109,7 +109,9 @@ class CommandLine:
         if is_entry(value) and "path" not in value:
             raise scope.error(f"a {value['class']} on the command line must be one of the inputs", field)
         text = _text(value)
-        return self._quoted([*words, text] if binding.get("separate", True) else [(prefix or "") + text], binding)
+        if prefix is not None and binding.get("separate", True):  # Even an empty prefix, as in cwltool.
+            return self._quoted([prefix, text], binding)
+        return self._quoted([(prefix or "") + text], binding)
 
     def _quoted(self, words: list[str], binding: Binding) -> list[str]:
         return list(map(shlex.quote, words)) if self._shell and binding.get("shellQuote", True) else words

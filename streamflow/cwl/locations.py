@@ -52,6 +52,10 @@ def _place(entry: Entry, written: Entry, base: str, namespaces: Mapping[str, str
     else:
         entry["location"] = reference
     entry.pop("path", None)
+    if entry.get("location") == "file:///dev/null" and entry["class"] == "File":
+        # The usual way to say "an empty file". A device has no content that could be hashed or copied.
+        del entry["location"]
+        entry.update(basename=entry.get("basename", "null"), contents="")
 
 
 def _absolute(reference: str, is_encoded: bool, base: str) -> str:

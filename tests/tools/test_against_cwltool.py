@@ -28,7 +28,7 @@ class Generator:
         if self.maybe():
             binding["position"] = self.chance.randint(-1, 3)
         if self.maybe(0.7):
-            binding["prefix"] = self.chance.choice(["-p", "--long=", "-two words"])
+            binding["prefix"] = self.chance.choice(["-p", "--long=", "-two words", ""])
             if self.maybe(0.3):
                 binding["separate"] = False
         if for_array and self.maybe(0.4):

@@ -156,3 +156,9 @@ def test_one_input_may_be_staged_under_two_names(project):
     project.write("x", "x")
     listing = [{"entryname": name, "entry": "$(inputs.f)"} for name in "pq"]
     assert run(project, "cat p q", {"f": "File"}, job={"f": file("x")}, listing=listing).text("out") == "xx"
+
+
+def test_the_null_device_is_an_empty_file(project, lab):
+    nothing = {"type": "File", "default": {"class": "File", "path": "/dev/null"}}
+    project.write("main.cwl", lab.tool("work", 'basename "$1"; cat "$1" "$2"', {"a": nothing, "b": "File"}))
+    assert project.cwl_runner("main.cwl", "--b", "/dev/null").text("out") == "null\n"
