@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -89,6 +90,8 @@ class Mismatch(NamedTuple):
             return suggest(str(self.value), self.expected["symbols"])
         if self.expected == "string" and isinstance(self.value, (int, float)):
             return "Put it in quotes."
+        if self.expected in ("int", "long", "float", "double") and re.fullmatch(r"'-?[\d.]+'", repr(self.value)):
+            return "Remove the quotes."
         if self.expected in ("File", "Directory") and isinstance(self.value, str):
             return f"Write it as {{class: {self.expected}, path: ...}}."
         return None

@@ -95,19 +95,30 @@ class Availability:
                 replica.seen = UNCHECKED
             return error
         for (replica, artifact), node in zip(group.items(), nodes, strict=True):
-            external = artifact.producer is None and replica is artifact.home
-            if node and (node.stamp() == replica.stamp or (external and await self._externals.accept(artifact, node))):
+            if node and (node.stamp() == replica.stamp or await self._accept(artifact, replica, node)):
                 replica.seen = epoch
             else:
                 replica.seen, replica.missed = UNCHECKED, epoch
         return None
 
-    async def _scan(self, name: str, paths: list[str]) -> list[Node | None]:
+    async def _accept(self, artifact: Artifact, replica: Replica, node: Node) -> bool:
+        """Whether a replica with a new stamp is as good as before. Tools do `touch` what they read, an index say."""
+        if artifact.producer is None and replica is artifact.home:
+            return await self._externals.accept(artifact, node)
+        if node.size != artifact.node.size:
+            return False
+        (now,) = await self._scan(replica.filesystem, [replica.path], hashed=True)
+        if now is None or now.digest() != artifact.digest:
+            return False
+        replica.stamp = now.stamp()
+        return True
+
+    async def _scan(self, name: str, paths: list[str], *, hashed: bool = False) -> list[Node | None]:
         filesystem = await self._deployments.filesystem(name)
         if filesystem is None:
             return [None] * len(paths)
         try:
-            return await filesystem.scan(paths)
+            return await filesystem.scan(paths, hashed=hashed)
         except TransferError:
             # One unreadable tree must not make the rest of the batch look lost.
             if len(paths) == 1:

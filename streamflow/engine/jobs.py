@@ -150,7 +150,7 @@ class Jobs:
         context = self._context
         ports = await context.identity.examine(job.inputs)
         self._inputs_texts[job] = inputs_text(ports)
-        cause = DataLostError(f"its output {lost.name} was lost from {lost.home.filesystem}")
+        cause = DataLostError(f"its output {lost.name} was lost from {lost.home.filesystem}, or was changed")
         # Only a loss during the run is a failure. What was cleaned up earlier is simply made again.
         dropped = self.intermediates and self.intermediates.was_dropped(lost)
         if not job.executed:

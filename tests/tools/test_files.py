@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.workflows import step, workflow
+
 
 def file(path, **more):
     return {"class": "File", "path": path, **more}
@@ -162,3 +164,14 @@ def test_the_null_device_is_an_empty_file(project, lab):
     nothing = {"type": "File", "default": {"class": "File", "path": "/dev/null"}}
     project.write("main.cwl", lab.tool("work", 'basename "$1"; cat "$1" "$2"', {"a": nothing, "b": "File"}))
     assert project.cwl_runner("main.cwl", "--b", "/dev/null").text("out") == "null\n"
+
+
+@pytest.mark.parametrize(("change", "code"), [("touch -t 203001010000", 0), ("echo b >", 6)])
+def test_a_tool_may_touch_what_another_made_but_not_rewrite_it(project, lab, change, code):
+    steps = {
+        "make": step(lab.tool("make", "echo a")),
+        "use": step(lab.tool("use", f'{change} "$1"', {"made": "File"}), made="make/out"),
+    }
+    project.write("main.cwl", workflow({}, steps, made="make/out", used="use/out"))
+    result = project.cwl_runner("main.cwl", code=code)
+    assert "or was changed" in result.stderr if code else result.text("made") == "a\n"
