@@ -196,8 +196,10 @@ class Scope:
         return self.expressions.evaluate(text, self.inputs, self_value, self.runtime, field, strip)
 
     def expect(self, kind: str, text: Any, field: Field, self_value: Any = None) -> Any:
-        """Evaluate to one of `_KINDS`, or to null if `kind` ends with `?`."""
-        value = self.evaluate(text, field, self_value)
+        return self.check(kind, self.evaluate(text, field, self_value), field)
+
+    def check(self, kind: str, value: Any, field: Field) -> Any:
+        """`value`, if it is one of `_KINDS`, or null where `kind` ends with `?`."""
         types, name = _KINDS[kind.rstrip("?")]
         if (value is None and kind.endswith("?")) or (
             isinstance(value, types) and isinstance(value, bool) == (types is bool)

@@ -18,6 +18,7 @@ from typing import Any
 from _quickjs import Context, JSException  # type: ignore[import-not-found]
 
 from streamflow.core.values import Memo, is_large
+from streamflow.cwl import polyfills
 
 TIME_LIMIT_VARIABLE = "STREAMFLOW_EVAL_TIMEOUT"
 _SECONDS = 20.0
@@ -88,6 +89,7 @@ def _new_engine() -> Any:
     engine = Context()
     engine.set_memory_limit(_MEBIBYTES << 20)
     engine.set_max_stack_size(_STACK_BYTES)
+    engine.eval(polyfills.STATELESS)
     engine.set_time_limit(_time_limit())
     return engine
 
@@ -139,7 +141,8 @@ class Script:
         self._library = library
         self._call = f"(function(){body})()"
         self._function = f'(function(inputs, self, runtime){{"use strict";\n{library}\n;return {self._call};}})'
-        self._own_engine = bool(_NEEDS_OWN_ENGINE.search(self._function))
+        self._reads_last_match = "RegExp.$" in self._function
+        self._own_engine = self._reads_last_match or bool(_NEEDS_OWN_ENGINE.search(self._function))
         named = set(_INPUT_USE.findall(f"{library}\n{code}"))
         self._ports = None if self._own_engine or "" in named else sorted(named)
         self._uses_self = self._own_engine or "self" in code or "self" in library
@@ -177,6 +180,8 @@ class Script:
 
     def _run_alone(self, inputs: Mapping[str, Any], self_value: Any, runtime: Any) -> str:
         engine = _new_engine()
+        if self._reads_last_match:
+            engine.eval(polyfills.LAST_MATCH)
         for name, value in (("inputs", inputs), ("self", self_value), ("runtime", runtime)):
             engine.set(name, engine.parse_json(_encode(value)))
         result: str = engine.eval(f'"use strict";\n{self._library}\n;JSON.stringify([{self._call}])')

@@ -33,7 +33,10 @@ def _setting(process: Process, scope: Scope, requirement: str, name: str, kind: 
     if value is None:
         return None
     field = ("requirements" if requirement in process.requirements else "hints", requirement, name)
-    value = scope.expect(f"{kind}?", value, field)
+    value = scope.evaluate(value, field)
+    if kind == "number" and isinstance(value, str) and value.isdecimal():
+        value = int(value)  # cwltool lets a count of threads through that was declared as a string.
+    value = scope.check(f"{kind}?", value, field)
     if value is not None and value < 0:
         raise scope.error(f"'{name}' must not be negative, but it is {value}", field)
     return value
@@ -129,6 +132,7 @@ class Tool:
         ]
         self._resources_vary = any(is_expression(value) for fields in stated for value in fields.values())
         self._sizes_stated = any(name.startswith(("tmpdir", "outdir")) for name in stated[0])
+        self._memory_stated = any(name.startswith("ram") for name in stated[0])
         self._resources: Resources | None = None
 
     def resources(self, inputs: Mapping[str, Any]) -> Resources:
@@ -145,7 +149,8 @@ class Tool:
         """The command for inputs that have their paths. The caller adds their staging, and the resources."""
         process = self.process
         sizes = self.resources(placed_inputs) if self._sizes_stated else Resources()
-        visible = _runtime(runtime.outdir, runtime.tmpdir, runtime.cores, runtime.memory, sizes)
+        memory = runtime.memory if self._memory_stated else max(runtime.memory, _default_memory(process))
+        visible = _runtime(runtime.outdir, runtime.tmpdir, runtime.cores, memory, sizes)
         scope = Scope(self._expressions, placed_inputs, visible)
         staging: list[Staged] = []
         if self._workdir is not None:
@@ -198,6 +203,10 @@ class Tool:
                 raise scope.error(f"the variable {name} must be a string, but it is {show(value)}", (*field, name))
             variables[name] = as_text(value)
         return variables
+
+
+def _default_memory(process: Process) -> int:
+    return 1024 if process.version == "v1.0" else 256
 
 
 def _runtime(outdir: str | None, tmpdir: str | None, cores: float, memory: int, sizes: Resources) -> dict[str, Any]:
@@ -269,7 +278,7 @@ class ExpressionRunner:
         process = self.process
         scope = Scope(self.signature.expressions, inputs)
         stated = _resources(process, scope) if process.requirement("ResourceRequirement") else Resources()
-        memory = stated.memory or (1024 if process.version == "v1.0" else 256)
+        memory = stated.memory or _default_memory(process)
         scope.runtime = _runtime(None, None, stated.cores or 1, memory, stated)
         result = scope.evaluate(process.expression, ("expression",))
         if not isinstance(result, dict):

@@ -68,7 +68,7 @@ class WorkDir:
             if written and content is not None:
                 name = scope.expect("string?", name, (*FIELD, "entryname"))
             yield from _dirent(content, name, bool(item.get("writable")))
-        elif item is not None:
+        elif item not in (None, ""):
             raise Invalid(f"the listing may hold Files, Directories and entries, but not {show(item)}")
 
     def _destination(self, name: Any, runtime: Runtime) -> tuple[str, str]:

@@ -5,6 +5,7 @@ import pytest
 from streamflow.core.sources import Sources
 from streamflow.cwl.loading import load
 from streamflow.cwl.packing import pack
+from tests.services import require
 from tests.support.workflows import glob, step, workflow
 
 NUMBER = {"next": glob("out.txt", "int", loadContents=True, outputEval="$(parseInt(self[0].contents))")}
@@ -29,6 +30,7 @@ def test_a_step_is_repeated_while_its_condition_holds(project, lab, method, star
 
 
 def test_cwltool_runs_a_packed_loop_to_the_same_result(project, lab):
+    require("node", root=False)
     project.write(
         "packed.cwl", pack(load(str(project.write("main.cwl", counting(lab, outputMethod="all"))), Sources()))
     )

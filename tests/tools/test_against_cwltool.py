@@ -5,6 +5,9 @@ import re
 
 import pytest
 
+from tests.services import require
+from tests.support.workflows import glob, step, workflow
+
 WORDS = ["a", "two words", "", "-x", "it's", '"q"', "$HOME", "é", "a,b", "*", "back\\slash", "7", "a;b", "`id`"]
 SCALARS = ["string", "int", "long", "float", "boolean", "File", "Directory", "enum"]
 FILES = ["r1.txt", "r2.fq.gz", "plain"]
@@ -157,3 +160,29 @@ def test_generated_tools_behave_as_under_cwltool(project, seed):
     assert ours.keys() == theirs.keys() == outputs.keys()
     for port in outputs:
         assert comparable(ours[port]) == comparable(theirs[port]), steps[port.partition("_")[0]]
+
+
+def test_habits_of_published_workflows_work_as_under_cwltool(project, lab):
+    require("node", root=False)
+
+    def seeing(expression, inputs=None, **requirements):
+        outputs = {"out": {"type": "Any", "outputBinding": {"outputEval": expression}}}
+        return lab.tool("see", "true", inputs, outputs, cwlVersion="v1.0", requirements=requirements)
+
+    count = {"source": "folder/out", "valueFrom": "$(self.listing.length)"}
+    steps = {
+        "folder": step(
+            lab.tool("make", "mkdir d; touch d/a d/b", outputs={"out": glob("d", "Directory")}, cwlVersion="v1.0")
+        ),
+        "own_listing": step(seeing("$(inputs.n)", {"n": "int"}), n=count),
+        "other_listing": step(
+            seeing("$(inputs.n)", {"n": "int"}), d="folder/out", n={"valueFrom": "$(inputs.d.listing.length)"}
+        ),
+        "memory": step(seeing("$(runtime.ram)")),
+        "text_as_number": step(seeing("ran", ResourceRequirement={"ramMin": 10, "ramMax": "200"})),
+        "empty_entry": step(seeing("ran", InitialWorkDirRequirement={"listing": ["$('')"]})),
+    }
+    outputs = {name: f"{name}/out" for name in steps if name != "folder"}
+    project.write("main.cwl", workflow({}, steps, **outputs) | {"cwlVersion": "v1.0"})
+    theirs = project.start("--quiet", "--disable-js-validation", "main.cwl", program="cwltool").finish()
+    assert project.cwl_runner("main.cwl").outputs == theirs.outputs

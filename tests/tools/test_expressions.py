@@ -1,12 +1,15 @@
 """Interpolation, and the limits and isolation of JavaScript."""
 
+import json
 import random
+import subprocess
 import threading
 
 import pytest
 
 from streamflow.core.errors import DocumentError, Source
 from streamflow.cwl.expressions import Expressions
+from tests.services import require
 
 SOURCE = Source("tool.cwl", 7)
 
@@ -174,3 +177,21 @@ def test_a_bad_expression_is_reported_at_its_line(project, expression, cause):
     result = project.cwl_runner("tool.cwl", code=4)
     assert f"tool.cwl:{line}" in result.stderr
     assert cause in result.stderr
+
+
+@pytest.mark.parametrize("options", ["{}", "{numeric: true}", "{sensitivity: 'base'}"])
+def test_names_are_collated_as_by_node(options):
+    require("node", root=False)
+    chance = random.Random(3)
+    names = ["".join(chance.choices("aAbBeéÉz0019_-. +~", k=chance.randint(0, 5))) for _ in range(400)]
+    code = f"inputs.names.slice().sort((a, b) => a.localeCompare(b, 'en', {options}))"
+    script = f"const inputs = {json.dumps({'names': names})}; console.log(JSON.stringify({code}))"
+    theirs = subprocess.run(["node", "-e", script], capture_output=True, check=True).stdout
+    assert javascript().evaluate(f"$({code})", {"names": names}) == json.loads(theirs)
+
+
+def test_console_and_the_last_match_are_there_as_in_node():
+    assert javascript().evaluate("${ console.log('x'); return 1; }", {}) == 1
+    for match in ("/(b+)/.test('abbc')", "'abbc'.match(/(b+)/)", "'abbc'.replace(/(b+)/g, '')"):
+        assert javascript().evaluate(f"${{ {match}; return [RegExp.$1, RegExp.$2]; }}", {}) == ["bb", ""]
+    assert javascript().evaluate("$(RegExp.$1)", {}) == ""
