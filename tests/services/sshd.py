@@ -68,7 +68,11 @@ class Sshd:
         self.key = make_key(self.folder / "key")
         self.host_key = make_key(self.folder / "host_key")
         self.authorized_keys = Path(shutil.copy(f"{self.key}.pub", self.folder / "authorized_keys"))
-        self._port = free_port()
+        # Bound and never listening, it keeps the port for sshd: before it starts, and while it is stopped.
+        self._reservation = socket.socket()
+        self._reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._reservation.bind(("127.0.0.1", 0))
+        self._port = self._reservation.getsockname()[1]
         self.relay = Relay(self._port) if relayed else None
         self.port = self.relay.port if relayed else self._port
         self.address = f"127.0.0.1:{self.port}"
@@ -164,6 +168,7 @@ class Sshd:
 
     def close(self):
         self.stop()
+        self._reservation.close()
         if self.relay:
             self.relay.close()
 
