@@ -202,14 +202,17 @@ class Signature:
         return raised
 
     def check_outputs(self, values: Mapping[str, Any], inputs: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        """A workflow's declared outputs, checked and with their formats, whose expressions may read `inputs`."""
+        """A workflow's declared outputs, checked and with their formats, whose expressions may read `inputs`.
+
+        A file keeps a format that it already has, as in cwltool: a later step may ask for it.
+        """
         for parameter in self.process.outputs:
             value = values.get(parameter["name"])
             if is_large(value):
                 self._checked_outputs.get(value, lambda: self._check_output(parameter, value), parameter["name"])  # noqa: B023
             else:
                 self._check_output(parameter, value)
-        return self.label_outputs(values, Scope(self.expressions, inputs or {}))
+        return self.label_outputs(values, Scope(self.expressions, inputs or {}), relabel=False)
 
     def _check_output(self, parameter: Parameter, value: Any) -> None:
         wrong = mismatch(parameter["type"], value, parameter["name"])
@@ -221,14 +224,20 @@ class Signature:
         # Published workflows link optional results to required outputs, and cwltool lets the null through.
         logging.getLogger("streamflow").warning("%s", error)
 
-    def label_outputs(self, values: Mapping[str, Any], scope: Scope) -> dict[str, Any]:
+    def label_outputs(self, values: Mapping[str, Any], scope: Scope, *, relabel: bool = True) -> dict[str, Any]:
         """Exactly the declared outputs, with their formats."""
 
         def label(parameter: Parameter) -> Any:
             value, field = values.get(parameter["name"]), ("outputs", parameter["name"])
             if "format" not in parameter:
                 return value
-            return map_entries(value, lambda e: fileobjects.with_format(e, parameter, scope, field, self.process))
+
+            def change(entry: Entry) -> Entry:
+                if "format" in entry and not relabel:
+                    return entry
+                return fileobjects.with_format(entry, parameter, scope, field, self.process)
+
+            return map_entries(value, change)
 
         return {parameter["name"]: label(parameter) for parameter in self.process.outputs}
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -72,7 +71,7 @@ class Wiring:
                 raise self._error("each entry of 'loop' needs an 'id'", [entry, fields["id"]])
             name = known(entry["id"], [short_name(given["id"]) for given in fields["in"]], "in")
             sources = tuple(known(source, step.outputs, "out") for source in as_list(entry.get("loopSource")))
-            inputs.append(self._input(name, _link(sources, entry), entry, ()))
+            inputs.append(self._input(name, _link(sources, entry), entry))
         return Loop(when=str(loop["loopWhen"]), inputs=inputs, keeps_all=loop["outputMethod"] == "all")
 
     def _declare_scatter(self, step: WorkflowStep, fields: Fields) -> None:
@@ -119,12 +118,11 @@ class Wiring:
             is_checked = name in wanted and "valueFrom" not in entry
             sink = _array(wanted[name]["type"], step.scatter.count(name)) if is_checked else "Any"
             link = self.link(entry, "source", sink, f"the input '{name}' of step '{step.name}'")
-            step.inputs.append(self._input(name, link, entry, _expressions(step, fields)))
+            step.inputs.append(self._input(name, link, entry))
 
-    def _input(self, name: str, link: Link, entry: Fields, expressions: Sequence[str]) -> StepInput:
-        # cwltool leaves the listing on a tool's output. Here it is loaded only for an expression that may look at it.
-        readers = [entry.get("valueFrom", ""), *(text for text in expressions if name in text)]
-        listing = "deep_listing" if any("listing" in text for text in readers) else None
+    def _input(self, name: str, link: Link, entry: Fields) -> StepInput:
+        # As in cwltool, `self` has a listing that nobody asked for. Only an expression that names it pays for it.
+        listing = "deep_listing" if "listing" in entry.get("valueFrom", "") else None
         return StepInput(
             name=name,
             link=link,
@@ -174,17 +172,12 @@ def _link(sources: tuple[str, ...], fields: Fields) -> Link:
     return Link(sources, plain(merge), plain(fields.get("pickValue")))
 
 
-def _expressions(step: WorkflowStep, fields: Fields) -> list[str]:
-    """Those that can see a step's inputs."""
+def _is_used(name: str, step: WorkflowStep, fields: Fields) -> bool:
+    """Whether a step has its own use for an input that its process does not take."""
     expressions = [step.when or "", *(entry.get("valueFrom", "") for entry in fields["in"])]
     if step.loop:
         expressions += [step.loop.when, *(entry.value_from or "" for entry in step.loop.inputs)]
-    return expressions
-
-
-def _is_used(name: str, step: WorkflowStep, fields: Fields) -> bool:
-    """Whether a step has its own use for an input that its process does not take."""
-    return name in step.scatter or any(name in expression for expression in _expressions(step, fields))
+    return name in step.scatter or any(name in expression for expression in expressions)
 
 
 def _array(items: Type, depth: int = 1) -> Type:

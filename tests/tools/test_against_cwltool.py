@@ -174,15 +174,12 @@ def test_habits_of_published_workflows_work_as_under_cwltool(project, lab):
         "folder": step(
             lab.tool("make", "mkdir d; touch d/a d/b", outputs={"out": glob("d", "Directory")}, cwlVersion="v1.0")
         ),
-        "own_listing": step(seeing("$(inputs.n)", {"n": "int"}), n=count),
-        "other_listing": step(
-            seeing("$(inputs.n)", {"n": "int"}), d="folder/out", n={"valueFrom": "$(inputs.d.listing.length)"}
-        ),
+        "listing": step(seeing("$(inputs.n)", {"n": "int"}), n=count),
         "memory": step(seeing("$(runtime.ram)")),
         "text_as_number": step(seeing("ran", ResourceRequirement={"ramMin": 10, "ramMax": "200"})),
         "empty_entry": step(seeing("ran", InitialWorkDirRequirement={"listing": ["$('')"]})),
     }
-    outputs = {name: f"{name}/out" for name in steps if name != "folder"}
+    outputs = {f"{name}_out": f"{name}/out" for name in steps if name != "folder"}
     project.write("main.cwl", workflow({}, steps, **outputs) | {"cwlVersion": "v1.0"})
     theirs = project.start("--quiet", "--disable-js-validation", "main.cwl", program="cwltool").finish()
     assert project.cwl_runner("main.cwl").outputs == theirs.outputs

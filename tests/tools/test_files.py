@@ -175,3 +175,15 @@ def test_a_tool_may_touch_what_another_made_but_not_rewrite_it(project, lab, cha
     project.write("main.cwl", workflow({}, steps, made="make/out", used="use/out"))
     result = project.cwl_runner("main.cwl", code=code)
     assert "or was changed" in result.stderr if code else result.text("made") == "a\n"
+
+
+def test_a_workflow_gives_a_format_only_to_a_file_that_has_none(project, lab):
+    outputs = {"plain": {"type": "stdout"}, "typed": {"type": "stdout", "format": "https://formats.example/tool"}}
+    document = workflow({}, {"make": step(lab.tool("make", "true", outputs=outputs))})
+    document["outputs"] = {
+        name: {"type": "File", "format": "https://formats.example/workflow", "outputSource": f"make/{name}"}
+        for name in outputs
+    }
+    project.write("main.cwl", document)
+    formats = {name: value["format"][24:] for name, value in project.cwl_runner("main.cwl").outputs.items()}
+    assert formats == {"plain": "workflow", "typed": "tool"}
