@@ -109,7 +109,7 @@ class DataManager:
                 if own in replica.uri and replica.missed <= replica.seen and replica.uri not in counted:
                     counted.add(replica.uri)
                     totals[replica.filesystem] = totals.get(replica.filesystem, 0) + artifact.node.size
-        return totals
+        return {name: size for name, size in totals.items() if name not in self.deployments.destroyed}
 
     async def drop(self, artifacts: Sequence[Artifact]) -> None:
         """Delete artifacts from where they were made, and from where this run sent them."""

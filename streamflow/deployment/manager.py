@@ -43,6 +43,8 @@ class Deployments:
         """This run's work folder for each target and filesystem that it has used."""
         self.standing: set[str] = set()
         """Those that a runner of this run has begun to create, and none has removed."""
+        self.destroyed: set[str] = set()
+        """The filesystems that went with their deployments."""
         self._recorder = recorder
         self._background = Background()
         self._starts: dict[str, asyncio.Task[Connector]] = {}
@@ -143,7 +145,7 @@ class Deployments:
     async def local_folder(self) -> str:
         return await self.run_folder(HERE, (await self.locations(HERE))[0])
 
-    def volatile_filesystems(self) -> set[str]:
+    def _volatile_filesystems(self) -> set[str]:
         """Those that undeploying destroys."""
         volatile = {connector.settings.name: connector for connector in self._connectors if connector.volatile}
         return {
@@ -155,6 +157,9 @@ class Deployments:
 
     async def stop(self, *, undeploy: bool) -> None:
         await self._background.cancel()
+        if undeploy:
+            self.destroyed = self._volatile_filesystems()
+            self._recorder.put(fact("undeployed", sorted(self.destroyed)))
         # A resumed run may have had no more need of what the runner before it created.
         for name in sorted(self.standing - self._starts.keys()) if undeploy else ():
             try:

@@ -29,7 +29,7 @@ from streamflow.runs.closing import Closing
 from streamflow.runs.control import Control, Progress
 from streamflow.runs.launch import Launch
 from streamflow.runs.outcome import Run
-from streamflow.store.writer import DatabaseRecorder, Recorder, fact
+from streamflow.store.writer import DatabaseRecorder, Recorder
 
 logger = logging.getLogger("streamflow")
 
@@ -204,8 +204,6 @@ class Session:
             await self._remove_work()
         # What a resume will want to adopt is left up, as is all that a refused resume merely connected to.
         keep = (context.leaving_jobs and not succeeded) or bool(self._launch.resumed and not self._begun)
-        if not keep:
-            self._recorder.put(fact("undeployed", sorted(self._deployments.volatile_filesystems())))
         await self._deployments.stop(undeploy=not keep)
 
     async def _until_stopped(self, work: Any) -> None:

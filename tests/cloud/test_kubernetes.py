@@ -95,6 +95,17 @@ def test_a_deleted_pod_costs_only_its_own_work(project, kubectl, deploy, checkpo
     assert pipeline.counts == {"make-a": 1 if checkpoints else 2, "use-a": 2, "make-b": 1, "use-b": 1}
 
 
+@pytest.mark.everything
+def test_a_pod_that_nothing_replaces_leaves_its_work_to_the_other(project, kubectl):
+    pipeline = Pipeline(project, "ab")
+    pipeline.start(**bound(manifests(project, replicas(spec(pipeline.folder))), "worker", failureManager=ROLLBACK))
+    kubectl("scale", "deployment/workers", "--replicas=1")
+    wait_until(lambda: "Retry" in pipeline.running.stderr.read_text())
+    said = pipeline.finish().stderr
+    assert sorted(pipeline.counts.values()) == [1, 1, 2, 2]
+    assert "may still be running" not in said and "It keeps" not in said
+
+
 @pytest.mark.parametrize(
     ("deploy", "fault"),
     [

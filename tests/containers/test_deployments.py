@@ -39,6 +39,8 @@ def test_a_container_that_does_not_stay_says_why(project, docker):
     ending = deployment(docker, healthCmd="false", command=["sh", "-c", "echo no licence; exit 4"])
     said = run(project, tool("true"), code=6, **bound(ending)).stderr
     assert "exited with 4" in said and "no licence" in said and "streamflow.yml:" in said
+    absent = bound(deployment(docker, program="no-client"))
+    assert "no-client was not found on this machine" in run(project, tool("true"), code=6, **absent).stderr
     assert "lacks `image`" in run(project, tool("true"), code=3, **bound({"type": "docker"})).stderr
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,6 +16,7 @@ from streamflow.deployment.shell.filesystem import host_of
 from streamflow.deployment.shell.host import Lane, persist
 
 _LINES_SHOWN = 6
+_NOT_FOUND = 127
 
 
 class ClientError(LocationError):
@@ -42,6 +44,9 @@ class Client:
         if self.folder:
             text = f"cd {quote(self.folder)} 2>/dev/null\n{text}"
         result = await persist(lambda: host_of(self.location).run(text, self.lane))
+        if result.code == _NOT_FOUND and (missing := re.search(r"(\S+): (command )?not found$", result.stderr)):
+            host = f"'{self.location.name}'" if self.location else "this machine"
+            raise ClientError(f"{missing[1]} was not found on {host}", hint="Install it, or put it on PATH.")
         if result.code:
             said = result.stderr.strip().splitlines()[-_LINES_SHOWN:]
             raise ClientError("\n  ".join(said) or f"exit code {result.code}")

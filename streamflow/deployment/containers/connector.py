@@ -205,6 +205,13 @@ class ContainerConnector(ShellConnector):
             attempt.command.exit_meanings = {137: meaning}
         return await super().run(attempt)
 
+    async def kill(self, attempt: Attempt) -> None:
+        try:
+            await super().kill(attempt)
+        except LocationError:
+            if not await self.why_gone(self.members[attempt.location.name].container):
+                raise
+
     async def restore(self, host: ContainerHost) -> None:
         async with self.turn:
             if (reason := await host.why_gone()) and host.name not in await self._bring_up():
