@@ -107,7 +107,7 @@ class Delivery:
         os.makedirs(path if entry["class"] == "Directory" else os.path.dirname(path), exist_ok=True)
         if entry["class"] == "File":
             Path(path).write_bytes(entry["contents"].encode())
-        for inner in with_secondaries(entry.get("listing", [])):
+        for inner in {_identity(inner): inner for inner in with_secondaries(entry.get("listing", []))}.values():
             yield from self._build(inner, f"{name}/{inner['basename']}")
 
     def _take(self, artifact: Artifact, path: str) -> bool:
@@ -212,10 +212,21 @@ class _Names:
         name = _numbered(entry["basename"], number)
         self._taken.add(_folded(name))
         self._given[_identity(entry)] = number
+        entry = _without_clashes(entry)
         self.entries[name], renamed = entry, entry | {"basename": name}
         if "secondaryFiles" in entry:
             renamed["secondaryFiles"] = [self._rename(inner, number) for inner in entry["secondaryFiles"]]
         return renamed
+
+
+def _without_clashes(entry: Entry) -> Entry:
+    """A directory that an expression put together may hold several files of one name."""
+    if "location" in entry or "listing" not in entry:
+        return entry
+    names = _Names("/", [])
+    # CWL has directories of one name in a listing merged.
+    listing = [(names.assign if inner["class"] == "File" else _without_clashes)(inner) for inner in entry["listing"]]
+    return entry | {"listing": listing}
 
 
 def _identity(entry: Entry) -> tuple[str, str]:

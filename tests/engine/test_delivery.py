@@ -88,3 +88,17 @@ def test_cwl_runner_leaves_nothing_behind_unless_it_fails(project, lab, tmp_path
     assert (os.listdir(scratch), sorted(os.listdir(project.path))) == ([], ["main.cwl", "out.txt"])
     assert f"folder: {scratch}" in project.cwl_runner("main.cwl", "--word", "fail", code=1).stderr
     assert os.listdir(scratch)
+
+
+def test_a_gathered_directory_may_hold_a_file_twice_and_two_files_of_one_name(project, lab):
+    gather = {
+        "class": "ExpressionTool",
+        "inputs": {"files": "File[]"},
+        "outputs": {"all": "Directory"},
+        "expression": "$({all: {class: 'Directory', basename: 'all', listing: inputs.files.concat(inputs.files)}})",
+    }
+    steps = {"say": step(say(lab), "word", word="words"), "gather": step(gather, files="say/out")}
+    project.configure(workflow({"words": "string[]"}, steps, all="gather/all"), {"words": ["a", "b"]})
+    listing = project.streamflow("run").outputs["all"]["listing"]
+    assert [Path(entry["path"]).read_text() for entry in listing] == ["a\n", "b\n"] * 2
+    assert sorted(os.listdir(project / "all")) == ["out.txt", "out_2.txt"]
