@@ -39,7 +39,8 @@ def _parser() -> argparse.ArgumentParser:
     flags.add_verbosity(parser)
     cwltool_flags.add(parser)
     parser.add_argument("process", metavar="PROCESS", help="a CWL document, perhaps with #ID, or a JOB with cwl:tool")
-    parser.add_argument("rest", nargs=argparse.REMAINDER, metavar="JOB", help="a YAML or JSON file of inputs")
+    about = "a YAML or JSON file of inputs, or - for stdin"
+    parser.add_argument("rest", nargs=argparse.REMAINDER, metavar="JOB", help=about).required = False
     return parser
 
 
@@ -56,7 +57,7 @@ def _run(argv: list[str]) -> int:
     from streamflow.cwl.loading import load_all
     from streamflow.runs import verbs
 
-    words = arguments.rest
+    words = ["/dev/stdin", *arguments.rest[1:]] if arguments.rest[:1] == ["-"] else arguments.rest
     job = words.pop(0) if words and not words[0].startswith("-") else None
     if job is None and (tool := read_tool(arguments.process)):
         arguments.process, job = tool, arguments.process

@@ -20,13 +20,14 @@ __all__ = ["load_inputs", "read_requirements", "read_tool", "resolve"]
 
 _REQUIREMENTS = ("cwl:requirements", "https://w3id.org/cwl/cwl#requirements")
 _TOOL = ("cwl:tool", "https://w3id.org/cwl/cwl#tool")
+_STREAMS = ("/dev", "/dev/fd", "/proc/self/fd")
 _ACCEPTS = {bool: ("boolean",), int: ("int", "long", "float", "double"), float: ("float", "double")}
 _ENTRY_TEXT = ("location", "path", "basename", "contents")
 
 
-def load_inputs(path: str, process: Process) -> dict[str, Any]:
+def load_inputs(path: str, process: Process, sources: Sources | None = None) -> dict[str, Any]:
     """The values in a job file, with absolute locations. They are not yet checked against the process."""
-    uri, job = _read(path)
+    uri, job = _read(path, sources)
     _parse.cache_clear()
     namespaces = process.namespaces | namespaces_of(job)
     types = {parameter["name"]: parameter["type"] for parameter in process.inputs}
@@ -38,9 +39,9 @@ def load_inputs(path: str, process: Process) -> dict[str, Any]:
     return {str(name): resolve(value, uri, namespaces) for name, value in values.items()}
 
 
-def read_requirements(path: str) -> list[dict[str, Any]]:
+def read_requirements(path: str, sources: Sources | None = None) -> list[dict[str, Any]]:
     """The job file's `cwl:requirements`, for `load`."""
-    uri, job = _read(path)
+    uri, job = _read(path, sources)
     written = resolve(_settle(next((job[key] for key in _REQUIREMENTS if key in job), None), None), uri)
     if isinstance(written, dict):
         written = [
@@ -55,11 +56,12 @@ def read_tool(path: str) -> str | None:
     """The process that a job file names in `cwl:tool`. None for any other file, which may well be CWL."""
     if path.endswith(".cwl") or not os.path.isfile(path):
         return None
-    uri, documents = to_uri(os.path.abspath(path)), Documents(Sources())
+    sources = Sources()
+    uri, documents = to_uri(os.path.abspath(path)), Documents(sources)
     content = documents.read(uri)
     if not any(key in yamlfile.decode(content, path, DocumentError) for key in _TOOL):
         return None
-    job = _read(path)[1]
+    job = _read(path, sources)[1]
     if (key := next((key for key in _TOOL if key in job), None)) is None:
         return None
     if not isinstance(job[key], str):
@@ -68,10 +70,13 @@ def read_tool(path: str) -> str | None:
     return name_of(document) + (fragment and f"#{fragment}")
 
 
-def _read(path: str) -> tuple[str, dict[str, Any]]:
+def _read(path: str, sources: Sources | None) -> tuple[str, dict[str, Any]]:
+    """The base of the file's references, and its content. A pipe can be read only once, so share `sources`."""
     uri = path if is_url(path) else to_uri(os.path.abspath(path))
-    documents = Documents(Sources(), InputError, spellings=True)
+    documents = Documents(sources or Sources(), InputError, spellings=True)
     job, has_directives = _parse(documents.read(uri), name_of(uri))
+    if os.path.dirname(path) in _STREAMS:
+        uri = to_uri(os.path.abspath("-"))
     job = documents.expand(job, uri) if has_directives else job
     if job is not None and not isinstance(job, dict):
         raise InputError("expected a mapping from the names of inputs to their values", Source(path))

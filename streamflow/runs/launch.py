@@ -6,6 +6,7 @@ import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from streamflow.config.settings import Settings, WorkflowSettings
@@ -95,9 +96,9 @@ def load_code(
     )
 
 
-def read_settings_file(path: str | None, process: Process) -> dict[str, Any]:
+def read_settings_file(path: str | None, process: Process, sources: Sources | None = None) -> dict[str, Any]:
     """Its entries for the process's inputs. CWL allows others, but one that resembles an input is likely a slip."""
-    entries = jobfile.load_inputs(path, process) if path else {}
+    entries = jobfile.load_inputs(path, process, sources) if path else {}
     names = {parameter["name"] for parameter in process.inputs}
     for key in sorted(entries.keys() - names):
         if path and ":" not in key and key[:1] not in "$_." and key != "id":
@@ -110,7 +111,8 @@ def locate_entry(path: str, name: str) -> Source:
     from streamflow.core.yamlfile import locate
 
     try:
-        return locate(Sources().read(path), path, [name])
+        # Reading a pipe again would wait for a writer.
+        return Source(path) if Path(path).is_fifo() else locate(Sources().read(path), path, [name])
     except OSError:
         return Source(path)
 

@@ -73,9 +73,10 @@ def run_process(reference: str, job_file: str | None, options: Options, given: G
 
 
 def _fresh(settings: Settings, workflow: WorkflowSettings, sources: Sources, options: Options) -> Launch:
-    definition = _define(settings, workflow).under(options)
+    job_sources = Sources()
+    definition = _define(settings, workflow, job_sources).under(options)
     code = load_code(settings, workflow, sources, definition)
-    definition.inputs = definition.settings_entries = read_settings_file(workflow.settings, code.process)
+    definition.inputs = definition.settings_entries = read_settings_file(workflow.settings, code.process, job_sources)
     return Launch(
         header=new_header("run", workflow.name, options),
         definition=definition,
@@ -86,7 +87,7 @@ def _fresh(settings: Settings, workflow: WorkflowSettings, sources: Sources, opt
     )
 
 
-def _define(settings: Settings, workflow: WorkflowSettings) -> Definition:
+def _define(settings: Settings, workflow: WorkflowSettings, job_sources: Sources | None = None) -> Definition:
     if workflow.file is None:
         raise ConfigError(f"workflow '{workflow.name}' names no CWL file", Source(settings.file or DEFAULT_FILE))
     return Definition(
@@ -94,7 +95,7 @@ def _define(settings: Settings, workflow: WorkflowSettings) -> Definition:
         workflow=workflow.name,
         reference=workflow.file,
         settings_file=workflow.settings,
-        requirements=jobfile.read_requirements(workflow.settings) if workflow.settings else [],
+        requirements=jobfile.read_requirements(workflow.settings, job_sources) if workflow.settings else [],
     )
 
 

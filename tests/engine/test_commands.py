@@ -1,6 +1,10 @@
 import json
+import os
 import sqlite3
 import stat
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -175,3 +179,13 @@ def test_the_options_that_people_pass_to_cwltool(project, lab):
     assert "streamflow prov" in project.cwl_runner("--provenance", "crate", "main.cwl", code=2).stderr
     project.write("endless.cwl", ECHO | {"expression": "${ while (true); }"})
     assert "more than 0.1 s" in project.cwl_runner("--eval-timeout", "0.1", "endless.cwl", code=4).stderr
+
+
+@pytest.mark.parametrize("command", ["cat job.yml | cwl-runner main.cwl -", "cwl-runner main.cwl <(cat job.yml)"])
+def test_a_job_file_may_be_a_pipe(project, command):
+    project.write("main.cwl", ECHO)
+    project.write("job.yml", {"flag": False, "pair": {"n": 1, "f": {"class": "File", "path": "main.cwl"}}})
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    printed = subprocess.run(["bash", "-c", command], cwd=project.path, env=env, capture_output=True, check=True).stdout
+    seen = json.loads(json.loads(printed)["seen"])
+    assert (seen["flag"], seen["pair"]["f"]["basename"]) == (False, "main.cwl")
