@@ -31,7 +31,7 @@ def test_a_pod_for_which_a_node_is_coming_is_not_stuck():
     assert pods.reported([event("TriggeredScaleUp", uid="of an earlier namesake")], [], [POD]) == []
     arrived = POD | {"spec": {"nodeName": "new"}}
     events = [event("TriggeredScaleUp"), event("FailedMount", 1)]
-    assert pods.reported(events, [], [arrived]) == [("Pod/worker: FailedMount: why", False)]
+    assert pods.reported(events, [], [arrived]) == [pods.Obstacle("Pod/worker: FailedMount: why")]
 
 
 def test_an_obstacle_that_has_been_passed_is_none():
