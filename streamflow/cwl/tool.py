@@ -73,6 +73,18 @@ def _resources(process: Process, scope: Scope) -> Resources:
     )
 
 
+def fixed_requirement(process: Process) -> Resources | None:
+    """The cores and memory that every job of a tool requires, as far as they are known without its inputs."""
+    if not isinstance(process, CommandLineTool) or not (stated := process.requirements.get("ResourceRequirement")):
+        return None
+    cores, memory = (stated.get(f"{name}Min") or stated.get(f"{name}Max") for name in ("cores", "ram"))
+    return Resources(
+        cores=None if isinstance(cores, str) else cores,
+        memory=None if isinstance(memory, str) else _whole(memory),
+        required=True,
+    )
+
+
 def _image(process: Process) -> Image | None:
     docker = process.requirement("DockerRequirement")
     if docker is None:

@@ -68,6 +68,15 @@ class Node:
     def leaves(self) -> list[Node]:
         return [node for node in self.walk() if not isinstance(node.process, Workflow)]
 
+    def certain_leaves(self) -> Iterator[Node]:
+        """Those that no condition, and no scatter over nothing, can skip."""
+        if self.step and (self.step.when is not None or self.step.scatter or self.step.loop):
+            return
+        if not isinstance(self.process, Workflow):
+            yield self
+        for child in self.children:
+            yield from child.certain_leaves()
+
     def walk(self) -> Iterator[Node]:
         yield self
         for child in self.children:

@@ -103,6 +103,14 @@ class Scheduler:
             raise error
         return await self._wait(request, options)
 
+    async def check_fit(self, step: str, target: Target, resources: Resources) -> None:
+        """Raise now what `acquire` would raise for a job that is too large."""
+        pool = self._pools.get(target) or await self._start(target, wait=True)
+        request = Request(step, step, [target], resources, (), dict)
+        if not self._need(pool, request):
+            error = _too_large(request, pool)
+            raise RefusedError(f"step {step} cannot run: {error.message}", hint=error.hint)
+
     async def _start(self, target: Target, *, wait: bool) -> Pool:
         """After a failed start, another is not tried for a while: a job with no other target waits that out."""
         loop = asyncio.get_running_loop()

@@ -14,7 +14,7 @@ from streamflow.core.deployment import DeploymentContext
 from streamflow.core.errors import StreamFlowError
 from streamflow.core.tasks import Background
 from streamflow.cwl.model import CommandLineTool
-from streamflow.cwl.tool import Tool
+from streamflow.cwl.tool import Tool, fixed_requirement
 from streamflow.data.delivery import Delivery
 from streamflow.deployment.manager import HERE, Deployments
 from streamflow.engine.context import Context, EngineOptions
@@ -137,6 +137,7 @@ class Session:
             await inputs.check_unchanged(launch, context, values)
         if not (self._dry or launch.source or launch.resumed):
             await self._check_images()
+            await self._check_sizes()
         opening.open_record(launch, self._recorder, values, map(self._jobs.step_row, launch.code.root.leaves))
         self._recorder.start(self._control.stop)
         self._begun = True
@@ -170,6 +171,12 @@ class Session:
                 unchecked.setdefault(leaf.binding.targets[0], []).append(leaf)
         if HERE in unchecked:
             await self._context.check_images(HERE, (await self._deployments.locations(HERE))[0])
+
+    async def _check_sizes(self) -> None:
+        """A step that is sure to come, and is too large for this machine, should not fail hours into the run."""
+        for leaf in self._launch.code.root.certain_leaves() if self._launch.definition.on_error != "continue" else ():
+            if list(leaf.binding.targets) == [HERE] and (resources := fixed_requirement(leaf.process)):
+                await self._context.scheduler.check_fit(leaf.path, HERE, resources)
 
     async def _end_local_orphans(self) -> None:
         record = self._launch.resumed

@@ -48,6 +48,15 @@ def test_a_requirement_that_never_fits_fails_at_once(project, lab):
     assert lab.executions == {}
 
 
+@pytest.mark.parametrize(("condition", "code", "executions"), [({}, 1, {}), ({"when": "$(false)"}, 0, {"first": 1})])
+def test_a_later_step_that_never_fits_is_refused_first_if_it_is_sure_to_come(project, lab, condition, code, executions):
+    large = lab.tool("large", "true", {"after": "File"}, requirements={"ResourceRequirement": {"ramMin": 2**30}})
+    steps = {"first": step(lab.tool("first", "true")), "large": step(large, after="first/out") | condition}
+    project.configure(workflow({}, steps))
+    assert ("step /large cannot run" in project.streamflow("run", code=code).stderr) == bool(code)
+    assert lab.executions == executions
+
+
 def test_a_hint_is_clamped_with_one_warning(project, lab):
     tool = lab.tool("work", 'echo "$1"', {"n": "int"}, hints={"ResourceRequirement": {"coresMin": 4096}})
     tool["arguments"] = [{"valueFrom": "$(runtime.cores)", "position": -1}]
