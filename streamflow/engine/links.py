@@ -10,6 +10,7 @@ from typing import Any
 
 from streamflow.core.errors import DocumentError
 from streamflow.core.values import Memo, is_entry, is_large
+from streamflow.cwl.expressions import show
 from streamflow.cwl.model import Link, WorkflowStep
 from streamflow.engine.identity import canonical_json, digest_of
 
@@ -45,7 +46,7 @@ class Scatter:
         self._arrays = [values[name] for name in step.scatter]
         for name, array in zip(step.scatter, self._arrays, strict=True):
             if not isinstance(array, list):
-                raise DocumentError(f"'{name}' is scattered, and is {canonical_json(array)[:60]} instead of an array")
+                raise DocumentError(f"'{name}' is scattered, and is {show(array)} instead of an array")
         self._lengths = [len(array) for array in self._arrays]
         self._dot = step.scatter_method == "dotproduct"
         if self._dot and len(set(self._lengths)) > 1:
