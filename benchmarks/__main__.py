@@ -144,7 +144,8 @@ def report(row, arguments):
     """Print one row's figures. Returns whether all our commands gave the right result."""
     size = max(1, round(row.size * arguments.scale))
     is_right, smaller = True, {}
-    with tempfile.TemporaryDirectory(prefix="streamflow-benchmark-") as scratch, row.site(Path(scratch)) as site:
+    # A short name, since StreamFlow passes all the paths of a merge as one argument, which may have 128 KiB.
+    with tempfile.TemporaryDirectory(prefix="b") as scratch, row.site(Path(scratch)) as site:
         for this_size in (size, size * 10) if row.grows else (size,):
             print(f"\n{row.name}: {row.title.format(f'{this_size:,}')}", flush=True)
             results = run_row(row, this_size, site, Path(scratch), arguments)

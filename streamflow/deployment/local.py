@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import resource
+import stat
 import subprocess
 import sys
 import time
@@ -45,12 +46,17 @@ class LocalConnector(Connector):
         self._programs: dict[tuple[str, str], str] = {}
         self._running: dict[int, Attempt] = {}
         """By pid, which is also the session. A child keeps its pid until we reap it."""
+        self._spare_tmpdirs: list[str] = []
+        """Left as they were found, for the next jobs: on some disks, deleting a folder costs as much as a process."""
 
     async def start(self) -> None:
         pass
 
     async def stop(self, *, undeploy: bool) -> None:
         await asyncio.gather(*(self.kill(attempt) for attempt in list(self._running.values())))
+        while self._spare_tmpdirs:
+            with suppress(OSError):
+                os.rmdir(self._spare_tmpdirs.pop())
 
     async def locations(self, service: str | None) -> Sequence[Location]:
         if service not in self._locations:
@@ -80,7 +86,7 @@ class LocalConnector(Connector):
         try:
             make_private(attempt.folder)
             os.mkdir(attempt.outdir)
-            make_private(attempt.tmpdir)
+            self._make_tmpdir(attempt.tmpdir)
             argv, staging = shortened(attempt)
             if staging:
                 await self._filesystem.stage(staging)
@@ -119,6 +125,12 @@ class LocalConnector(Connector):
         peak = usage.ru_maxrss * _RSS_UNIT if usage.ru_maxrss > own_peak else None
         return Outcome(code, self._files, peak_memory=peak)
 
+    def _make_tmpdir(self, path: str) -> None:
+        if self._spare_tmpdirs:
+            with suppress(OSError):  # It has been cleared away, or is on another disk.
+                return os.rename(self._spare_tmpdirs.pop(), path)
+        make_private(path)
+
     def _spawn(self, attempt: Attempt, argv: Sequence[str]) -> subprocess.Popen[bytes] | Outcome:
         command, folder, outdir = attempt.command, attempt.folder, attempt.outdir
         env = {"PATH": self._path, **command.env}
@@ -153,10 +165,12 @@ class LocalConnector(Connector):
         with suppress(OSError):
             if attempt.command.secrets:
                 await in_thread(lambda _: _forget_secrets(attempt))
-        try:
-            os.rmdir(attempt.tmpdir)
-        except OSError:
-            with suppress(OSError):
+        with suppress(OSError):
+            if os.lstat(attempt.tmpdir).st_mode & ~stat.S_ISGID == stat.S_IFDIR | 0o700 and not os.listdir(
+                attempt.tmpdir
+            ):
+                self._spare_tmpdirs.append(attempt.tmpdir)
+            else:
                 await in_thread(lambda _: remove_tree(attempt.tmpdir))
 
     async def kill(self, attempt: Attempt) -> None:

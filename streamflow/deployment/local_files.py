@@ -22,6 +22,7 @@ Report = Callable[[int], None]
 
 BLOCK = 1 << 20
 SMALL_BYTES = 1 << 18
+_REMOVERS, _LEVELS_TO_SEARCH = 4, 3
 SMALL_COUNT = 32
 NEVER = threading.Event()
 _THREADS = ThreadPoolExecutor(64)
@@ -227,6 +228,21 @@ def remove_tree(path: str) -> None:
         os.rmdir(path)
 
 
+def _remove_trees(paths: Sequence[str]) -> None:
+    """Deleting waits for the disk more than for the processor, so a wide tree's branches go side by side."""
+    branches = list(paths)
+    for _ in range(_LEVELS_TO_SEARCH):
+        with suppress(OSError):
+            folders = (path for path in branches if stat.S_ISDIR(os.lstat(path).st_mode))
+            branches = branches if len(branches) > SMALL_COUNT else [f"{f}/{n}" for f in folders for n in os.listdir(f)]
+    if len(branches) > SMALL_COUNT:
+        with ThreadPoolExecutor(_REMOVERS) as pool:  # Whatever fails here is tried again below, and reported.
+            for start in range(_REMOVERS):
+                pool.submit(list, map(remove_tree, branches[start::_REMOVERS]))
+    for path in paths:
+        remove_tree(path)
+
+
 class LocalFilesystem(Filesystem):
     name = LOCAL
 
@@ -274,7 +290,7 @@ class LocalFilesystem(Filesystem):
 
     async def remove(self, paths: Sequence[str]) -> None:
         try:
-            await in_thread(lambda _: [remove_tree(path) for path in paths])  # type: ignore[func-returns-value]
+            await in_thread(lambda _: _remove_trees(paths))
         except OSError as error:
             raise failure("remove", error) from error
 

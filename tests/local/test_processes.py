@@ -110,3 +110,14 @@ def test_control_groups_limit_capacity(cgroups, files, expected):
         return files.get(path.removeprefix("/sys/fs/cgroup/").lstrip("/"), "")
 
     assert limited(16, 4096 * MIB, cgroups, read) == expected
+
+
+def test_each_job_finds_an_empty_private_tmpdir_and_none_is_left(project):
+    spoil = 'case $1 in 1) touch "$TMPDIR/left";; 3) chmod 755 "$TMPDIR";; 5) rmdir "$TMPDIR"; ln -s . "$TMPDIR";; esac'
+    look = tool(f'stat -c %a "$TMPDIR"; ls -A "$TMPDIR"; {spoil}', {"n": "int"})
+    workflow = {"cwlVersion": "v1.2", "class": "Workflow", "requirements": {"ScatterFeatureRequirement": {}}}
+    workflow |= {"inputs": {"n": "int[]"}, "outputs": {"out": {"type": "File[]", "outputSource": "look/out"}}}
+    workflow["steps"] = {"look": {"run": look, "scatter": "n", "in": {"n": "n"}, "out": ["out"]}}
+    project.configure(workflow, {"n": list(range(8))})
+    assert project.streamflow("run", "--cores", "1").text("out") == ["700\n"] * 8
+    assert not list((project / ".streamflow/work").rglob("tmp"))
