@@ -37,8 +37,8 @@ sf_scan() { # [hashed] PATH...
 
 sf_untar() { TAR_OPTIONS= tar "$@" -xof -; }
 
-# By default GNU tar writes 10 KiB at a time. Others may lack the option.
-sf_extract() { case $(tar --version 2>&1 </dev/null) in *GNU*) sf_untar -b 512 ;; *) sf_untar ;; esac; }
+# GNU tar would write 10 KiB at a time. With more than a pipe holds, sshd waits for each write. Others may lack -b.
+sf_extract() { case $(tar --version 2>&1 </dev/null) in *GNU*) sf_untar -b 64 ;; *) sf_untar ;; esac; }
 
 sf_claim() { # FILE TEXT: fails if the file is there
     (set -C && printf '%s\n' "$2" >"$1") 2>/dev/null
