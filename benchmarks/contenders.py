@@ -135,4 +135,11 @@ def xargs(trial):
     return [Command("xargs -P", ["sh", "-c", script], ours=False, prints_outputs=False)]
 
 
+def sbatch(trial):
+    """One array of as many `echo` jobs, which is as fast as the cluster's scheduler lets them start."""
+    submit = f"sbatch --array=0-{trial.size - 1} --output=/dev/null --wrap='echo >>ended'"
+    script = f": >ended; {submit} && until [ $(wc -l <ended) = {trial.size} ]; do sleep 0.05; done"
+    return [Command("sbatch --array", ["sh", "-c", script], ours=False, prints_outputs=False)]
+
+
 PEERS = (peer_streamflow, cwltool, cwltool_parallel, cwltool_validate, cwltool_cached)

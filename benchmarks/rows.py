@@ -31,6 +31,7 @@ MOST_GROWTH = 1.2
 _OURS = (by.run, by.cwl_runner, by.api)
 _LOCAL = (*_OURS, by.peer_streamflow, by.cwltool, by.cwltool_parallel)
 _REMOTE = (by.run, by.peer_streamflow)
+_ARRAY = (by.run, by.sbatch)
 _CHECKPOINTS = (by.with_checkpoints, by.without_checkpoints)
 _DISTANT = partial(sites.ssh, round_trip=0.05)
 _LOSSY = partial(sites.ssh, steps=("/work", "/lose"))
@@ -52,6 +53,7 @@ COMPARISONS = [
     Row("ssh-download", "One output of {} MiB over SSH", work.large_output, 1000, _REMOTE, None, sites.ssh),
     Row("ssh-folder", "A folder of {} small files over SSH", work.folder_input, 5000, _REMOTE, 2.5, sites.ssh),
     Row("slurm", "Scatter of {} on Slurm", work.scatter, 100, _REMOTE, 2, sites.slurm),
+    Row("sbatch", "Scatter of {} on Slurm, against a bare array", work.scatter, 100, _ARRAY, None, sites.slurm),
     Row("pod", "Scatter of {} on a pod", work.scatter, 200, _REMOTE, 3, sites.pod),
 ]
 GROWTH = [
