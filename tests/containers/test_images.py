@@ -58,6 +58,17 @@ def test_an_image_that_cannot_be_had_is_not_retried(project, engine, repository)
     assert f"cannot get the image {REGISTRY}/{repository}" in result.stderr and "unknown" in result.stderr
 
 
+@pytest.mark.parametrize("engine", ["docker"], indirect=True)
+def test_a_pull_that_is_cut_off_is_tried_again(project, engine, repository):
+    name = engine.publish(images.BUSYBOX, repository)
+    real = shutil.which("docker", path=project.env["PATH"])
+    cut = f'[ "$1" = pull ] && mkdir {project / "cut"} && echo "read: connection reset by peer" >&2 && exit 1'
+    project.write("flaky/docker", f'#!/bin/sh\n{cut}\nexec {real} "$@"\n').chmod(0o755)
+    project.env["PATH"] = f"{project / 'flaky'}:{project.env['PATH']}"
+    result = run(project, tool(SHOW, image={"dockerPull": name}))
+    assert result.text("out") == "inside\n" and result.stderr.count("asked for again") == 1
+
+
 def test_load_follows_its_file(project, engine):
     archive = project / "image,1.tar.gz"
     for image, expected in ((images.STRANGER, "hello\n"), (images.BUSYBOX, "\n")):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import re
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
 from dataclasses import replace
@@ -23,6 +24,9 @@ logger = logging.getLogger("streamflow")
 T = TypeVar("T")
 
 _RUNTIMES: dict[str, type[Runtime]] = {"docker": Docker, "podman": Podman, "singularity": Apptainer}
+_PASSING = re.compile(r"(?i)timeout|timed out|reset by peer|unexpected EOF|bad gateway|service unavailable")
+"""How engines and registries word a fault that may be over in a moment."""
+_PAUSES = (1, 10, 30)
 
 
 class Containers:
@@ -91,12 +95,23 @@ class Containers:
 
     async def _engine(self, runtime: Runtime, image: Image) -> Engine:
         try:
-            name = await self._once(
-                (runtime, replace(image, required=True, outdir=None)), lambda: runtime.obtain(image)
-            )
+            key = (runtime, replace(image, required=True, outdir=None))
+            name = await self._once(key, lambda: _obtain(runtime, image))
         except ClientError as error:
             raise RefusedError(f"cannot get the image {title(image)} on {runtime.location.name}: {error}") from None
         return Engine(runtime, name, image.outdir)
+
+
+async def _obtain(runtime: Runtime, image: Image) -> str:
+    for pause in _PAUSES:
+        try:
+            return await runtime.obtain(image)
+        except ClientError as error:
+            if not _PASSING.search(error.message):
+                raise
+            logger.warning("The image %s will be asked for again in %d s: %s", title(image), pause, error.summary)
+        await asyncio.sleep(pause)
+    return await runtime.obtain(image)
 
 
 def _candidates(location: Location, image: Image, choice: PluginSettings) -> list[str]:
