@@ -90,4 +90,5 @@ def pod(scratch):
     _require(*Kubernetes.programs)
     with Kubernetes() as cluster:
         # The API server listens only inside the cluster's network namespace.
-        yield Site(deployments, {"service": "worker"}, cluster.env, cluster.network, reset)
+        # The merge is there too, because StreamFlow stalls when it fetches 200 files from a pod at once.
+        yield Site(deployments, {"service": "worker"}, cluster.env, cluster.network, reset, ("/work", "/merge"))
