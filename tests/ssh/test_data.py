@@ -64,12 +64,15 @@ def test_a_look_alike_counts_only_in_shared_paths(project, start_host, declared)
     assert (b.relay.sent < MIB) == declared
 
 
-def test_a_copy_between_hosts_streams_through_little_memory(project, start_host):
-    a, b = start_host("a"), start_host("b")
+@pytest.mark.parametrize("transport", ["asyncssh", rarely("openssh")])
+def test_a_copy_to_a_slower_host_streams_through_little_memory(project, start_host, transport):
+    a, b = start_host("a"), start_host("b", relayed=True)
+    b.relay.delay = 0.02
+    deployments = {"a": a.deployment(transport=transport), "b": b.deployment(transport=transport)}
     gate = Gate(b)
     use = tool(f'{gate.script}; wc -c <"$1"', {"data": "File"})
     process = two_steps(tool(f"head -c {200 * MIB} /dev/zero"), use)
-    project.configure(process, {}, bind(make="a", use="b"), deployments={"a": a.deployment(), "b": b.deployment()})
+    project.configure(process, {}, bind(make="a", use="b"), deployments=deployments)
     runner = project.start("run")
     gate.reached()
     about = Path(f"/proc/{runner.process.pid}")

@@ -48,11 +48,11 @@ class Process(ABC):
     def throttle(self, paused: bool) -> None: ...
 
     def received(self, data: bytes) -> None:
+        if self._buffered < BUFFER <= self._buffered + len(data):
+            self.throttle(True)
         self._blocks.append(data)
         self._buffered += len(data)
         self._readable.set()
-        if self._buffered >= BUFFER:
-            self.throttle(True)
 
     def received_error(self, data: bytes) -> None:
         self.errors = (self.errors + data)[-_ERRORS_KEPT:]
@@ -73,9 +73,11 @@ class Process(ABC):
         while not self._blocks and not self.ended:
             self._readable.clear()
             await self._readable.wait()
-        data, self._blocks, self._buffered = b"".join(self._blocks), [], 0
-        if len(data) >= BUFFER and not self.ended:
+        if self._buffered >= BUFFER and not self.ended:
+            # First, to take all that the transport held back. asyncssh asks the host for more as soon as any of it
+            # is taken, so what was left would pile up.
             self.throttle(False)
+        data, self._blocks, self._buffered = b"".join(self._blocks), [], 0
         return data
 
     def unread(self, data: bytes) -> None:
