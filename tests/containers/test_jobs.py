@@ -89,6 +89,33 @@ def test_a_directory_whose_path_is_a_link(project, engine):
     assert run(project, document, {"data": file(project / "alias", "Directory")}).text("out") == "right\n"
 
 
+def link_twice(project, by):
+    """`data/folder/link` leads to `deep/reference`, by way of `alias`. Read as text, it leads to `reference`."""
+    project.write("deep/reference", "right\n")
+    project.write("reference", "wrong\n")
+    for folder in ("data", "deep/real/below"):
+        (project / folder).mkdir(parents=True)
+    (project / "deep/real/link").symlink_to("../reference")
+    (project / "deep/real/dangling").symlink_to("../nowhere")
+    (project / "deep/real/below/link").symlink_to("../../reference")
+    (project / "alias").symlink_to("deep/real")
+    (project / "data/folder").symlink_to(f"../{by}")
+    return {"data": file(project / "data", "Directory")}
+
+
+@pytest.mark.parametrize("by", ["alias", "alias/below"])
+def test_a_relative_link_in_a_folder_that_is_reached_by_links(project, engine, by):
+    document = tool('cat "$1/folder/link"', {"data": "Directory"})
+    assert run(project, document, link_twice(project, by)).text("out") == "right\n"
+
+
+def test_a_link_that_would_lead_to_another_input_is_refused(project, engine):
+    inputs = {**link_twice(project, "alias"), "other": file(project / "reference")}
+    document = tool('cat "$1/folder/link" "$2"', {"data": "Directory", "other": "File"})
+    cause = f"/link would lead to {project / 'reference'} and not to {project / 'deep/reference'}"
+    assert cause in run(project, document, inputs, code=1).stderr
+
+
 @pytest.mark.parametrize("ports", [1, 5], ids=["one-large-array", "small-arrays"])
 def test_many_inputs_that_are_links(project, engine, ports):
     (project / "links").mkdir()

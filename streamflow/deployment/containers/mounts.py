@@ -13,6 +13,7 @@ from typing import NamedTuple
 from streamflow.core.command import Command, Staged
 from streamflow.core.data import Filesystem
 from streamflow.core.deployment import Attempt
+from streamflow.core.errors import RefusedError
 from streamflow.core.values import Memo
 from streamflow.deployment.containers.client import Client
 from streamflow.deployment.quoting import quote
@@ -35,7 +36,8 @@ _LIST_LINKS = r"""
 links() {
   [ -e "$1" ] || return 0
   printf '%s\0\0' "$1"
-  find "$1" -type l -exec sh -c 'for l; do printf "%s\0%s\0" "$l" "$(readlink "$l")"; done' sh {} + 2>/dev/null || :
+  [ ! -h "$1" ] || printf '%s\0%s\0' "$1" "$(readlink "$1")"
+  find -H "$1" -type l -exec sh -c 'for l; do printf "%s\0%s\0" "$l" "$(readlink "$l")"; done' sh {} + 2>/dev/null || :
 }
 """
 
@@ -92,8 +94,10 @@ class Mounts:
         self._shared: Memo[list[Mount]] = Memo()
         self._sharing = asyncio.Lock()
         self._real: dict[str, str] = {}
-        self._links: dict[str, list[str] | None] = {}
-        """Where the symbolic links at or beneath a path lead. None for a path that is missing."""
+        self._links: dict[str, dict[str, str] | None] = {}
+        """The symbolic links at or beneath a path, and where their texts lead. None for a path that is missing."""
+        self._astray: dict[str, Mount] = {}
+        """Links that lead elsewhere in a container, with the mount that puts the right file there."""
 
     async def plan(self, attempt: Attempt, outdir: str) -> tuple[Command, list[Mount]]:
         """The command as the host must stage it, and all mounts but that of `outdir`, in which the tool works."""
@@ -113,7 +117,22 @@ class Mounts:
             *(Mount(e.source, e.source, True) for e in command.staging if e.kind == "link" and e.writable),
             Mount(attempt.tmpdir, attempt.tmpdir, True),
         ]
-        return command, list({mount.target: mount for mount in (*own, *twins, *mounts)}.values())
+        planned = {mount.target: mount for mount in (*own, *twins, *mounts)}
+        self._add_detours(planned)
+        return command, list(planned.values())
+
+    def _add_detours(self, planned: dict[str, Mount]) -> None:
+        for link, detour in self._astray.items():
+            home = next((up for up in upwards(link) if up in planned), link)
+            # The engine follows a link that is itself mounted, and within one mount all is as on the host.
+            if home == link or within(detour.target, [home]) or planned.get(detour.target) == detour:
+                continue
+            if within(detour.target, planned) or any(within(path, [detour.target]) for path in planned):
+                raise RefusedError(
+                    f"in a container, the link {link} would lead to {detour.target} and not to {detour.source}",
+                    hint="Make the link absolute.",
+                )
+            planned[detour.target] = detour
 
     async def _share(self, entries: Sequence[Staged], filesystem: Filesystem) -> list[Mount]:
         """The mounts for a value that was staged once for many jobs."""
@@ -148,12 +167,25 @@ class Mounts:
             await self._look_into(ahead - self._links.keys())
             ahead = {path for path in ahead if self._links[path] is not None}
             found |= ahead
-            targets = {target for path in ahead for target in self._links[path] or ()}
+            targets = {target for path in ahead for target in await self._targets(path)}
             await self._resolve(targets)
             targets |= {self._real[path] for path in targets}
             # A link into the system, as a virtual environment has, means the image's file and not the host's.
             ahead = {path for path in targets if path != "/" and not within(path, found) and not within(path, _SYSTEM)}
         return found
+
+    async def _targets(self, path: str) -> Iterable[str]:
+        """Mounted by a name that has a link in it, a folder has other parents than on the host, so `..` differs."""
+        links, real = dict(self._links[path] or {}), self._real
+        if real.get(path, path) != path:
+            await self._resolve({*links, *links.values()})
+            astray = {link: Mount(target, real[link]) for link, target in links.items() if real[link] != real[target]}
+            await self._look_into({real[link] for link in astray} - self._links.keys())
+            for link, detour in astray.items():
+                links[link] = detour.source
+                if self._links[detour.source] is not None and not within(detour.target, _SYSTEM):
+                    self._astray[link] = detour
+        return links.values()
 
     async def _look_into(self, paths: set[str]) -> None:
         if not paths:
@@ -161,12 +193,12 @@ class Mounts:
         listing = await self._client.script(_LIST_LINKS + "\n".join(f"links {quote(path)}" for path in paths))
         words = os.fsdecode(listing).split("\0")
         self._links.update(dict.fromkeys(paths))
-        targets: list[str] = []
+        targets: dict[str, str] = {}
         for path, text in zip(words[::2], words[1::2], strict=False):
             if text:
-                targets.append(posixpath.normpath(posixpath.join(posixpath.dirname(path), text)))
+                targets[path] = posixpath.normpath(posixpath.join(posixpath.dirname(path), text))
             else:
-                self._links[path] = targets = []
+                self._links[path] = targets = {}
 
 
 def _bring_home(attempt: Attempt, outdir: str) -> tuple[Command, list[Mount]]:
