@@ -109,6 +109,12 @@ def test_a_relative_link_in_a_folder_that_is_reached_by_links(project, engine, b
     assert run(project, document, link_twice(project, by)).text("out") == "right\n"
 
 
+def test_such_a_link_in_a_large_array(project, engine):
+    others = [file(project.write(f"others/{number}/reads", "").parent, "Directory") for number in range(150)]
+    inputs = {"data": [link_twice(project, "alias")["data"], *others]}
+    assert run(project, tool('cat "$1/folder/link"', {"data": "Directory[]"}), inputs).text("out") == "right\n"
+
+
 def test_a_link_that_would_lead_to_another_input_is_refused(project, engine):
     inputs = {**link_twice(project, "alias"), "other": file(project / "reference")}
     document = tool('cat "$1/folder/link" "$2"', {"data": "Directory", "other": "File"})

@@ -53,6 +53,10 @@ class Mount(NamedTuple):
         return f'--mount=type=bind,"src={source}","dst={target}"' + ("" if self.writable else ",readonly")
 
 
+_Astray = dict[str, Mount]
+"""Links that lead elsewhere in a container, with the mount that puts the right file there."""
+
+
 def upwards(path: str) -> Iterator[str]:
     """A path and its ancestors, without the root."""
     while path:
@@ -86,18 +90,30 @@ def _few(paths: Iterable[str]) -> set[str]:
     return kept
 
 
+def _add_detours(planned: dict[str, Mount], astray: _Astray) -> None:
+    for link, detour in astray.items():
+        home = next((up for up in upwards(link) if up in planned), link)
+        # The engine follows a link that is itself mounted, and within one mount all is as on the host.
+        if home == link or within(detour.target, [home]) or planned.get(detour.target) == detour:
+            continue
+        if within(detour.target, planned) or any(within(path, [detour.target]) for path in planned):
+            raise RefusedError(
+                f"in a container, the link {link} would lead to {detour.target} and not to {detour.source}",
+                hint="Make the link absolute.",
+            )
+        planned[detour.target] = detour
+
+
 class Mounts:
     """Plans the mounts of the jobs on one filesystem."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._shared: Memo[list[Mount]] = Memo()
+        self._shared: Memo[tuple[list[Mount], _Astray]] = Memo()
         self._sharing = asyncio.Lock()
         self._real: dict[str, str] = {}
         self._links: dict[str, dict[str, str] | None] = {}
         """The symbolic links at or beneath a path, and where their texts lead. None for a path that is missing."""
-        self._astray: dict[str, Mount] = {}
-        """Links that lead elsewhere in a container, with the mount that puts the right file there."""
 
     async def plan(self, attempt: Attempt, outdir: str) -> tuple[Command, list[Mount]]:
         """The command as the host must stage it, and all mounts but that of `outdir`, in which the tool works."""
@@ -106,8 +122,13 @@ class Mounts:
         # A few files are each mounted by themselves, and the engine then follows their links.
         if attempt.shared or len(links) > _MOST or any(entry.folder is not False for entry in links):
             command.staging = await self._direct(command.staging)
-        readable = await self._sources(command.staging)
-        shared = [m for each in attempt.shared if each for m in await self._share(each, attempt.location.filesystem)]
+        astray: _Astray = {}
+        readable = await self._sources(command.staging, astray)
+        shared: list[Mount] = []
+        for entries in filter(None, attempt.shared):
+            its_mounts, its_astray = await self._share(entries, attempt.location.filesystem)
+            shared += its_mounts
+            astray |= its_astray
         twins = [mount for mount in shared if mount.source != mount.target]
         readable |= {mount.target for mount in shared}
         covered = {attempt.folder, *(mount.target for mount in twins)}
@@ -118,34 +139,22 @@ class Mounts:
             Mount(attempt.tmpdir, attempt.tmpdir, True),
         ]
         planned = {mount.target: mount for mount in (*own, *twins, *mounts)}
-        self._add_detours(planned)
+        _add_detours(planned, astray)
         return command, list(planned.values())
 
-    def _add_detours(self, planned: dict[str, Mount]) -> None:
-        for link, detour in self._astray.items():
-            home = next((up for up in upwards(link) if up in planned), link)
-            # The engine follows a link that is itself mounted, and within one mount all is as on the host.
-            if home == link or within(detour.target, [home]) or planned.get(detour.target) == detour:
-                continue
-            if within(detour.target, planned) or any(within(path, [detour.target]) for path in planned):
-                raise RefusedError(
-                    f"in a container, the link {link} would lead to {detour.target} and not to {detour.source}",
-                    hint="Make the link absolute.",
-                )
-            planned[detour.target] = detour
-
-    async def _share(self, entries: Sequence[Staged], filesystem: Filesystem) -> list[Mount]:
+    async def _share(self, entries: Sequence[Staged], filesystem: Filesystem) -> tuple[list[Mount], _Astray]:
         """The mounts for a value that was staged once for many jobs."""
         async with self._sharing:
-            known = self._shared.get(entries, list)
+            known, astray = self._shared.get(entries, lambda: ([], {}))
             if not known:
                 folder = twin = posixpath.commonpath([posixpath.dirname(entry.path) for entry in entries])
                 if (direct := await self._direct(entries)) != list(entries):
                     # Other jobs are reading those links, so containers get a folder of their own in its place.
                     twin = f"{folder}.{os.urandom(4).hex()}"
                     await filesystem.stage([e._replace(path=twin + e.path.removeprefix(folder)) for e in direct])
-                known += [Mount(folder, twin), *(Mount(path, path) for path in _few(await self._sources(direct)))]
-        return known
+                sources = await self._sources(direct, astray)
+                known += [Mount(folder, twin), *(Mount(path, path) for path in _few(sources))]
+        return known, astray
 
     async def _direct(self, entries: Sequence[Staged]) -> list[Staged]:
         """With links to real paths. In a mounted folder a symbolic link may dangle, and `..` is another folder."""
@@ -158,7 +167,7 @@ class Mounts:
             found = os.fsdecode(listing).split("\0")
             self._real |= {path: real or path for path, real in zip(new, found, strict=False)}
 
-    async def _sources(self, entries: Sequence[Staged]) -> set[str]:
+    async def _sources(self, entries: Sequence[Staged], astray: _Astray) -> set[str]:
         """What the links among `entries` lead to, also by way of links inside a directory, which would dangle."""
         links = [entry for entry in entries if entry.kind == "link"]
         found = {entry.source for entry in links}
@@ -167,24 +176,24 @@ class Mounts:
             await self._look_into(ahead - self._links.keys())
             ahead = {path for path in ahead if self._links[path] is not None}
             found |= ahead
-            targets = {target for path in ahead for target in await self._targets(path)}
+            targets = {target for path in ahead for target in await self._targets(path, astray)}
             await self._resolve(targets)
             targets |= {self._real[path] for path in targets}
             # A link into the system, as a virtual environment has, means the image's file and not the host's.
             ahead = {path for path in targets if path != "/" and not within(path, found) and not within(path, _SYSTEM)}
         return found
 
-    async def _targets(self, path: str) -> Iterable[str]:
+    async def _targets(self, path: str, astray: _Astray) -> Iterable[str]:
         """Mounted by a name that has a link in it, a folder has other parents than on the host, so `..` differs."""
         links, real = dict(self._links[path] or {}), self._real
         if real.get(path, path) != path:
             await self._resolve({*links, *links.values()})
-            astray = {link: Mount(target, real[link]) for link, target in links.items() if real[link] != real[target]}
-            await self._look_into({real[link] for link in astray} - self._links.keys())
-            for link, detour in astray.items():
+            moved = {link: Mount(target, real[link]) for link, target in links.items() if real[link] != real[target]}
+            await self._look_into({real[link] for link in moved} - self._links.keys())
+            for link, detour in moved.items():
                 links[link] = detour.source
                 if self._links[detour.source] is not None and not within(detour.target, _SYSTEM):
-                    self._astray[link] = detour
+                    astray[link] = detour
         return links.values()
 
     async def _look_into(self, paths: set[str]) -> None:
